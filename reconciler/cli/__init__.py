@@ -1,0 +1,59 @@
+"""The `recon` command: a thin client of the library."""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from reconciler import __version__
+from reconciler.cli.console import report
+from reconciler.errors import ReconError
+
+# Each command is `command` in the module of its name, and is imported only to run.
+COMMANDS = {
+    "update": "Show the plan and, with --yes, apply it; or write files.",
+    "diff": "Show the plan. Exit 2 if anything differs.",
+    "delete": "Show what the deployment owns and, with --yes, delete it.",
+    "validate": "Report every error in the manifest, offline.",
+    "outputs": "Print the live values of the outputs.",
+    "resolve": "Evaluate a CloudFormation template offline.",
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"reconciler.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="recon")
+def recon() -> None:
+    """Make infrastructure match a manifest, with no state file."""
+
+
+def run(arguments: list[str] | None = None) -> int:
+    """Run one command. Every error gives 1, so that 2 only ever means "differs"."""
+    try:
+        return int(recon.main(arguments, prog_name="recon", standalone_mode=False) or 0)
+    except ReconError as error:
+        report(error.problems)
+    except click.ClickException as error:
+        error.show()
+    except click.Abort:
+        click.echo("Interrupted.", err=True)
+    return 1
+
+
+def main() -> None:
+    status = run()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)  # tearing down the interpreter costs more than a small plan's API calls

@@ -1,0 +1,1 @@
+"""Tasks, their graph, plans and applies. The engine knows no service."""

@@ -1,0 +1,1 @@
+"""Plans and graphs, as people and programs read them."""

@@ -1,0 +1,3 @@
+"""Auto Scaling kinds."""
+
+__all__: list[str] = []

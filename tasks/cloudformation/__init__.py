@@ -1,0 +1,3 @@
+"""CloudFormation kinds."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Consul kinds."""
+
+__all__: list[str] = []

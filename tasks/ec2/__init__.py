@@ -1,0 +1,3 @@
+"""EC2 kinds."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Elastic Load Balancing kinds."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""EventBridge kinds."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""IAM kinds."""
+
+__all__: list[str] = []

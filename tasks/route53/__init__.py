@@ -1,0 +1,3 @@
+"""Route 53 kinds."""
+
+__all__: list[str] = []

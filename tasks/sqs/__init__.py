@@ -1,0 +1,3 @@
+"""SQS kinds."""
+
+__all__: list[str] = []
