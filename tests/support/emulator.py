@@ -1,0 +1,92 @@
+"""moto as a process: prints its URL, and serves until its standard input closes.
+
+moto's own server closes every connection, and is not safe under concurrent calls. This one keeps connections and
+answers one call at a time, for the proxy and for direct clients alike.
+"""
+
+import json
+import os
+import re
+import sys
+import threading
+import traceback
+from dataclasses import replace
+from pathlib import Path
+
+from werkzeug.test import EnvironBuilder, run_wsgi_app
+
+from support.messages import Reply, without_framing
+from support.server import Server
+
+# moto rebuilds its AMIs and AWS-managed policies on every reset, so it gets only a few of each.
+AMIS = Path(__file__).with_name("amis.json")
+MANAGED_POLICIES = (
+    "AdministratorAccess",
+    "AmazonEC2ContainerRegistryReadOnly",
+    "AmazonEKSWorkerNodePolicy",
+    "AmazonS3ReadOnlyAccess",
+    "AmazonSSMManagedInstanceCore",
+    "CloudWatchAgentServerPolicy",
+    "ReadOnlyAccess",
+)
+
+
+def load_moto(port):
+    os.environ.update(
+        MOTO_PORT=str(port),
+        MOTO_AMIS_PATH=str(AMIS),
+        MOTO_IAM_LOAD_MANAGED_POLICIES="true",
+        MOTO_DISABLE_GLOBAL_CORS="true",
+    )
+    from moto.iam import models as iam  # moto reads its settings as it is imported
+    from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+
+    policies = json.loads(iam.aws_managed_policies_data)
+    iam.aws_managed_policies_data = json.dumps({name: policies[name] for name in MANAGED_POLICIES})
+    return DomainDispatcherApplication(create_backend_app)
+
+
+class Emulator:
+    def __init__(self):
+        self.server = Server(self._answer)
+        self._moto = load_moto(self.server.server_address[1])
+        self._lock = threading.Lock()
+
+    def _answer(self, request):
+        try:
+            with self._lock:
+                reply = self._call(request)
+                if request.name == "s3:PUT bucket" and reply.status == 200:
+                    self._tag_new_bucket(request)
+                return reply
+        except Exception as error:
+            traceback.print_exc()
+            return request.error("InternalFailure", f"moto raised {error!r}", 500)
+
+    def _tag_new_bucket(self, request):
+        """S3 keeps the tags given to CreateBucket, and Terraform relies on it; moto drops them."""
+        if tags := re.search(rb"<Tags>(.+)</Tags>", request.body, re.DOTALL):
+            body = b"<Tagging><TagSet>%s</TagSet></Tagging>" % tags[1]
+            self._call(replace(request, path=f"{request.path.partition('?')[0]}?tagging", body=body))
+
+    def _call(self, request):
+        path, _, query = request.path.partition("?")
+        headers = without_framing(request.headers.items())
+        builder = EnvironBuilder(path, self.server.url, query, request.method, headers=headers, data=request.body)
+        environ = {"CONTENT_LENGTH": "0", **builder.get_environ(), "RAW_URI": request.path}
+        chunks, status, headers = run_wsgi_app(self._moto, environ, buffered=True)
+        length = headers.get("Content-Length") if request.method == "HEAD" else None
+        return Reply(int(status[:3]), b"".join(chunks), without_framing(headers), length)
+
+
+def main():
+    server = Emulator().server
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    print(server.url, flush=True)
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # nobody reads the pipe any more
+    sys.stdin.read()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""Real Terraform or OpenTofu, offline, against whatever the environment points at."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from support.tools import program, provider_mirror
+
+
+class Terraform:
+    """Each method runs `init` first where it is needed, and fails with Terraform's output."""
+
+    def __init__(self, home, binary=None):
+        self.binary = binary or program("terraform", "tofu")
+        self._config = home / "terraformrc"
+        # From an unpacked mirror, init links to a provider instead of copying it.
+        mirror = json.dumps(str(provider_mirror()))
+        self._config.write_text(f"provider_installation {{\n  filesystem_mirror {{\n    path = {mirror}\n  }}\n}}\n")
+
+    def environment(self):
+        # S3 Control puts the account id before the endpoint's host name. As the HTTP proxy, the emulator gets those
+        # calls too, and no name is ever looked up.
+        proxies = dict.fromkeys(["HTTP_PROXY", "HTTPS_PROXY"], os.environ["AWS_ENDPOINT_URL"])
+        inherited = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+        return {**inherited, **proxies, "TF_CLI_CONFIG_FILE": str(self._config), "TF_IN_AUTOMATION": "1"}
+
+    def run(self, folder, command, *arguments, codes=(0,)):
+        if command != "init" and not Path(folder, ".terraform").exists():
+            self.init(folder)
+        # Without a limit, the provider retries an emulator's 500 for many minutes.
+        environment = {"AWS_MAX_ATTEMPTS": "3", **self.environment()}
+        done = subprocess.run(
+            [self.binary, command, "-no-color", *arguments],
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        assert done.returncode in codes, f"{command} exited {done.returncode}:\n{done.stdout}\n{done.stderr}"
+        return done
+
+    def init(self, folder):
+        return self.run(folder, "init", "-input=false")
+
+    def validate(self, folder):
+        return self.run(folder, "validate")
+
+    def plan(self, folder, *arguments):
+        """`.returncode` is 0 if nothing would change, else 2."""
+        return self.run(folder, "plan", "-input=false", "-detailed-exitcode", *arguments, codes=(0, 2))
+
+    def apply(self, folder, *arguments):
+        return self.run(folder, "apply", "-input=false", "-auto-approve", "-parallelism=64", *arguments)
+
+    def destroy(self, folder, *arguments):
+        return self.run(folder, "destroy", "-input=false", "-auto-approve", "-parallelism=64", *arguments)
+
+    def outputs(self, folder):
+        return {name: each["value"] for name, each in json.loads(self.run(folder, "output", "-json").stdout).items()}
