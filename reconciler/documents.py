@@ -29,6 +29,14 @@ YAML_1_2_WORDS: Mapping[str, bool | None] = {
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(\.[0-9]+)?")
 _LOOKS_LIKE_JSON = re.compile(r'\s*(?:\{\s*["}]|\[)')
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
+_CORE_TAGS: Mapping[str, tuple[type, ...]] = {
+    "tag:yaml.org,2002:int": (int,),
+    "tag:yaml.org,2002:float": (float, int),
+    "tag:yaml.org,2002:bool": (bool,),
+    "tag:yaml.org,2002:null": (type(None),),
+    "tag:yaml.org,2002:map": (dict,),
+    "tag:yaml.org,2002:seq": (list,),
+}
 _MERGE = object()
 _NO_KEY = object()
 
@@ -143,9 +151,18 @@ class Document:
 
     def _tagged(self, event: Any, value: Any) -> Any:
         try:
+            if event.tag in _CORE_TAGS:
+                return self._typed(event.tag, value)
             return self._tagger(event.tag, value)
         except ValueError as error:
             raise self._error_at(event, str(error)) from None
+
+    def _typed(self, tag: str, value: Any) -> Any:
+        if isinstance(value, str):
+            value = self._words[value] if value in self._words else _number(value)
+        if type(value) not in _CORE_TAGS[tag]:
+            raise ValueError(f"the value is not a plain !!{tag.rpartition(':')[2]}")
+        return value
 
     def _merged(self, mapping: dict[Any, Any], event: Any) -> dict[Any, Any]:
         sources = mapping.pop(_MERGE)

@@ -17,7 +17,7 @@ from reconciler.errors import Path, Problem, raise_any
 
 Source = Template | str | Mapping[str, Any]
 
-_DYNAMIC_REFERENCE = re.compile(r"\{\{resolve:[^{}]*(?:\}\})?")
+_DYNAMIC_REFERENCE = re.compile(r"\{\{resolve:(?:\$\{[^{}]*\}|[^{}])*(?:\}\})?")
 _EVALUATED_SECTIONS = ("Conditions", "Resources", "Outputs", "Metadata")
 
 
