@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -209,3 +210,25 @@ def test_recon_runs_alike_in_and_out_of_process(recon):
     wrong = recon("--wrong").expect(1)
     assert "--wrong" in wrong.err
     assert recon.spawn("--wrong").result() == wrong
+
+
+@pytest.mark.parametrize(
+    ("ci", "code", "line"), [("", 0, "Skipped 1 tests; not installed: consul"), ("true", 1, "no skip")]
+)
+def test_a_missing_tool_skips_except_in_ci(tmp_path, ci, code, line):
+    shutil.copytree(ROOT / "tests/support", tmp_path / "tests/support")  # away from .tools/
+    shutil.copy(ROOT / "tests/conftest.py", tmp_path / "tests")
+    (tmp_path / "tests/test_one.py").write_text("def test_one(consul): pass")
+    environment = {"PATH": str(tmp_path), "PYTHONPATH": str(ROOT), "CI": ci}
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest"], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert (done.returncode, line in done.stdout) == (code, True), done.stdout
+
+
+def test_the_benchmark_measures_a_row_and_outlives_a_failed_one(tmp_path):
+    environment = {**os.environ, "PATH": str(tmp_path), "PYTHONPATH": f"{ROOT / 'hack'}:{ROOT / 'tests'}"}
+    command = [sys.executable, "-m", "benchmark", "resolve-small", "start"]  # PATH has no node for the peer
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    rows = {line.split()[1]: line for line in done.stdout.splitlines() if line.startswith("|")}
+    assert (done.returncode, "/ failed" in rows["resolve-small"], " MB |" in rows["start-help"]) == (1, True, True)

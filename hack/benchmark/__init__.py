@@ -1,0 +1,1 @@
+"""recon beside its peers, against emulators behind a slow proxy. hack/bench runs it."""
