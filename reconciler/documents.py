@@ -37,6 +37,7 @@ _CORE_TAGS: Mapping[str, tuple[type, ...]] = {
     "tag:yaml.org,2002:map": (dict,),
     "tag:yaml.org,2002:seq": (list,),
 }
+_TOO_DEEP = f"nests deeper than the limit of {MAX_DEPTH} levels"
 _MERGE = object()
 _NO_KEY = object()
 
@@ -78,7 +79,9 @@ class Document:
             if is_json:
                 raise self._error(f"invalid JSON: {error.msg} (column {error.colno})", error.lineno) from None
             return None
-        except (ValueError, RecursionError):
+        except RecursionError:
+            raise self._error(_TOO_DEEP, 0) from None
+        except ValueError:
             return None  # JSON is also YAML, whose reader names the fault with its line
         return None if _too_deep(value) else [value]
 
@@ -90,6 +93,8 @@ class Document:
             fault = " ".join(filter(None, (error.problem, error.context)))
             remedy = "Indent with spaces, not tabs, and quote text that holds ': ' or stands inside [ ] or { }."
             raise self._error(f"invalid YAML: {fault}", line, remedy) from None
+        except UnicodeEncodeError:
+            raise self._error("holds half of a surrogate pair", 0) from None
         except yaml.reader.ReaderError as error:
             line = self.text.encode().count(b"\n", 0, error.position) + 1
             raise self._error(f"invalid YAML: {error.reason}", line, "Save the file as UTF-8 text.") from None
@@ -112,7 +117,7 @@ class Document:
                     value = self._words[value] if value in self._words else _number(value)
             elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
                 if len(outer) >= MAX_DEPTH:
-                    raise self._error_at(event, f"nests deeper than the limit of {MAX_DEPTH} levels")
+                    raise self._error_at(event, _TOO_DEEP)
                 outer.append((holder, key, event, count))
                 holder, key, count = {} if kind is yaml.MappingStartEvent else [], _NO_KEY, count + 1
                 continue
@@ -146,7 +151,7 @@ class Document:
             else:
                 key = value
         if aliased and any(map(_too_deep, parts)):
-            raise self._error(f"nests deeper than the limit of {MAX_DEPTH} levels through its aliases", 0)
+            raise self._error(f"{_TOO_DEEP} through its aliases", 0)
         return parts
 
     def _tagged(self, event: Any, value: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 from reconciler.cfn import sub
 from reconciler.cfn.evaluator import function_name
 from reconciler.cfn.forms import PSEUDO_NAMES, Slot, pieces
-from reconciler.cfn.sections import Evaluation
+from reconciler.cfn.sections import EVALUATED_SECTIONS, Evaluation
 from reconciler.cfn.values import NO_VALUE, Fault, is_pending
 from reconciler.errors import Path, Problem, ReconError, dotted, suggest
 
@@ -45,7 +45,7 @@ class _Explainer:
                 return
             value = value[step]
         yield f"{dotted(path)} = {json.dumps(value, ensure_ascii=False)}{self._place(path)}"
-        if path[:1] in (("Resources",), ("Outputs",), ("Conditions",), ("Metadata",)):
+        if path and path[0] in EVALUATED_SECTIONS:
             *choices, source = self._source(path)
             steps = [line for name in choices for line in self._condition(name, 1)]
             if path[0] == "Conditions" or (len(path) == 3 and path[2] == "Condition"):
@@ -64,7 +64,7 @@ class _Explainer:
         if isinstance(value, list):
             steps = {str(index): index for index in range(len(value))}
         elif isinstance(value, dict):
-            source = self._source(path)[-1] if path else {}
+            source = self._source(path)[-1] if path and path[0] in EVALUATED_SECTIONS else {}
             dropped = source if isinstance(source, dict) and not function_name(source) else ()
             steps = {key: key for key in (*value, *dropped) if key in value or not key.startswith("Fn::")}
         if not (fitting := [name for name in steps if f"{rest}.".startswith(f"{name}.")]):

@@ -10,15 +10,14 @@ from reconciler.cfn.evaluator import macro_cause
 from reconciler.cfn.inputs import Inputs
 from reconciler.cfn.loops import Unexpanded
 from reconciler.cfn.parameters import parameter_problems
-from reconciler.cfn.sections import Evaluation
+from reconciler.cfn.sections import EVALUATED_SECTIONS, Evaluation
 from reconciler.cfn.template import Template
 from reconciler.cfn.values import Cause, Pending, entries, has_dynamic_reference, plain, walk
-from reconciler.errors import Path, Problem, raise_any
+from reconciler.errors import Path, Problem, raise_any, suggest
 
 Source = Template | str | Mapping[str, Any]
 
 _DYNAMIC_REFERENCE = re.compile(r"\{\{resolve:(?:\$\{[^{}]*\}|[^{}])*(?:\}\})?")
-_EVALUATED_SECTIONS = ("Conditions", "Resources", "Outputs", "Metadata")
 
 
 class Resolution:
@@ -41,11 +40,18 @@ class Resolution:
         return tuple(self._evaluation.problem(path, *cause) for cause, path in places.items())
 
     @property
-    def assumptions(self) -> tuple[Problem, ...]:
-        """What was taken from a table, though an account may differ."""
-        message = "Fn::GetAZs gave the region's usual zones; an account may see others"
-        problem = self._evaluation.problem((), message, "Give yours under Fn::GetAZsResolvers.")
-        return (problem,) if self._evaluation.scope.assumed_zones else ()
+    def notes(self) -> tuple[Problem, ...]:
+        """What is no error but may mislead: zones taken from a table, and resolvers that look misspelt."""
+        scope, notes = self._evaluation.scope, []
+        if scope.assumed_zones:
+            message = "Fn::GetAZs gave the region's usual zones; an account may see others"
+            notes.append(self._evaluation.problem((), message, "Give yours under Fn::GetAZsResolvers."))
+        given = {*scope.inputs.refs, *scope.inputs.parameters}
+        unset = [name for name in scope.template.parameters if name not in given]
+        for name in scope.inputs.refs:
+            if name not in scope.values and name not in scope.sources["Resources"] and (remedy := suggest(name, unset)):
+                notes.append(self._evaluation.problem((), f"{name} in RefResolvers is not a parameter", remedy))
+        return tuple(notes)
 
     @property
     def exports(self) -> dict[str, Any]:
@@ -73,7 +79,7 @@ class Resolution:
 
     def _causes(self) -> Iterator[tuple[Cause, Path]]:
         value = {} if self._evaluation.survey.all_known else self._evaluation.value
-        sections = {name: value[name] for name in _EVALUATED_SECTIONS if name in value}
+        sections = {name: value[name] for name in EVALUATED_SECTIONS if name in value}
         for path, holder in walk({"Rules": self._evaluation.rules, **sections}):
             if type(holder) is Pending:
                 yield from ((cause, path) for cause in holder.causes())

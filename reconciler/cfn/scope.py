@@ -199,6 +199,11 @@ class Scope:
 
     def _pseudo_parameters(self) -> dict[str, Any]:
         refs = self.inputs.refs
+        for name in refs:
+            if name.startswith("AWS::") and name not in (*_PSEUDO_OPTIONS, "AWS::NoValue"):
+                raise Fault(
+                    f"a value is given for {name}, which is no pseudo parameter", suggest(name, _PSEUDO_OPTIONS)
+                )
         given = {name: refs[name] for name in _PSEUDO_OPTIONS if refs.get(name, UNKNOWN) is not UNKNOWN}
         values: dict[str, Any] = {
             name: Pending({"Ref": name}, Cause(f"{name} has no value", f"Give it with {option}."))

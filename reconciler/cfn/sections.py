@@ -23,6 +23,7 @@ from reconciler.cfn.values import (
 )
 from reconciler.errors import Path, Problem, ReconError, raise_any
 
+EVALUATED_SECTIONS = ("Conditions", "Resources", "Outputs", "Metadata")
 MAX_PROBLEMS = 50
 
 

@@ -19,6 +19,7 @@ _YAML_1_1_WORDS = {
     **dict.fromkeys(("yes", "Yes", "YES", "on", "On", "ON"), True),
     **dict.fromkeys(("no", "No", "NO", "off", "Off", "OFF"), False),
 }
+_FORMAT_VERSION = "2010-09-09"
 _MAPPING_SECTIONS = ("Parameters", "Rules", "Mappings", "Conditions", "Resources", "Outputs")
 _SECTIONS = (*_MAPPING_SECTIONS, "AWSTemplateFormatVersion", "Description", "Metadata", "Transform", "Hooks")
 
@@ -74,6 +75,8 @@ class Template:
                 problems.append(self.problem((name,), f"must be a mapping, not {kind_of(section)}"))
             elif name not in _SECTIONS and not self.macros:
                 problems.append(self.problem((name,), "is not a section of a template", suggest(name, _SECTIONS)))
+        if self.value.get("AWSTemplateFormatVersion", _FORMAT_VERSION) != _FORMAT_VERSION:
+            problems.append(self.problem(("AWSTemplateFormatVersion",), f"must be {_FORMAT_VERSION}"))
         if not (problems or self.macros or "Resources" in self.value):
             problems.append(self.problem((), "the template has no Resources section"))
         return problems

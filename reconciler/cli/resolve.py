@@ -92,7 +92,7 @@ def command(
 
     unknowns = _merged([(file, each.unknowns) for file, each in resolutions.items()], len(files))
     if explain is None or strict:
-        report(_merged([(file, each.assumptions) for file, each in resolutions.items()], len(files)), "note")
+        report(_merged([(file, each.notes) for file, each in resolutions.items()], len(files)), "note")
         report([each if strict or verbose else each._replace(remedy="") for each in unknowns], "unknown")
     if strict and unknowns:
         raise ReconError("--strict allows no unknown values")
