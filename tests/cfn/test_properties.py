@@ -83,11 +83,11 @@ expressions = st.recursive(
     ),
     max_leaves=8,
 )
-PLACES = """Outputs.O.Value Outputs.O.Value Outputs.O.Value Outputs.O.Export Outputs.O Outputs Resources Resources.Bucket
-    Resources.Bucket.Type Resources.Bucket.Condition Resources.Bucket.DependsOn Resources.Bucket.Properties
+PLACES = """Outputs.O.Value Outputs.O.Value Outputs.O.Value Outputs.O.Export Outputs.O Outputs Resources
+    Resources.Bucket Resources.Bucket.Type Resources.Bucket.Condition Resources.Bucket.DependsOn
     Resources.Bucket.Properties.BucketName Conditions Conditions.Maybe Mappings Mappings.M Mappings.M.k.k
     Rules.R Rules.R.RuleCondition Parameters.Open Parameters.Open.Default Parameters.Open.AllowedValues
-    Transform Metadata"""
+    Resources.Bucket.Properties Transform Metadata"""
 
 
 @given(st.sampled_from(PLACES.split()), expressions)
