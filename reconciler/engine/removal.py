@@ -1,0 +1,134 @@
+"""What a plan removes: leftovers, and the guards that stand before every deletion."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from reconciler.engine.cloud import Cloud
+from reconciler.engine.decision import Decider, identify
+from reconciler.engine.failures import Denied
+from reconciler.engine.graph import located
+from reconciler.engine.markers import Immutable, To
+from reconciler.engine.model import Model
+from reconciler.engine.plan import Action
+from reconciler.engine.registry import all_kinds
+from reconciler.engine.run import Run
+from reconciler.engine.scheduler import in_parallel
+from reconciler.engine.secrets import redacted
+from reconciler.engine.task import Task
+from reconciler.errors import Problem, ReconError, raise_any
+
+FEW_DELETIONS = 10
+
+
+def live_links(value: Any, link: To | None = None) -> Iterator[tuple[To, str]]:
+    """What a live thing points at."""
+    if isinstance(value, Model):
+        for field, item in value.set_fields():
+            yield from live_links(item, field.link)
+    elif isinstance(value, list):
+        for item in value:
+            yield from live_links(item, link)
+    elif link and value:
+        yield link, value
+
+
+class Removal:
+    def __init__(self, run: Run, decider: Decider) -> None:
+        self.run, self.decider, self.options = run, decider, run.options
+        self.known = dict(decider.declaring)
+        self.pruned = 0
+
+    def completed(self, declared: list[Action], listings: Iterable[tuple[type[Task], str | None]]) -> list[Action]:
+        """The declared actions and those on undeclared things, once every deletion among them is found safe."""
+        undeclared: list[Action] = []
+        for kind, region in listings:
+            if kind.markable:
+                undeclared += self._leftovers(self.run.cloud(kind, region), kind)
+        parents = {(type(action.subject), action.region) for action in (*declared, *undeclared) if action.deletes}
+        for kind, region in dict.fromkeys((*listings, *self._child_listings(parents))):
+            if not kind.markable:
+                undeclared += self._leftovers(self.run.cloud(kind, region), kind)
+        actions = declared + sorted(undeclared, key=lambda action: (action.id, str(action.subject.identity())))
+        deletions = [action for action in actions if action.deletes]
+        problems = [problem for found in in_parallel(self._objections, deletions) for problem in found]
+        raise_any(map(redacted, (*problems, *self._still_used(deletions), *self._too_many(actions))))
+        return actions
+
+    def _child_listings(self, parents: set[tuple[type[Task], str | None]]) -> Iterator[tuple[type[Task], str | None]]:
+        """Children go with their parent, also where --only spares the search for leftovers."""
+        for kind in all_kinds() if parents else ():
+            field = kind.parent_field()
+            yield from (
+                (kind, region) for parent, region in parents if field and field.link and field.link.kind is parent
+            )
+
+    def _leftovers(self, cloud: Cloud, kind: type[Task]) -> Iterator[Action]:
+        for thing in cloud.all(kind):
+            identity = identify(cloud, thing)
+            mark = None if identity in self.decider.claimed or thing.built_in() else self.decider.mark_of(cloud, thing)
+            if not mark or mark.owner != cloud.owner:
+                continue
+            goes = self.options.prune or self.options.destroy
+            if kind.markable:
+                task_id = mark.task_id or thing.task_id
+            else:
+                parent = self.known.get(identify(cloud, cloud.parent_of(thing) or thing))
+                if parent is None or not (parent.deletes or self._reports_children(parent)):
+                    continue
+                goes = parent.deletes or (goes and parent.verb != "leftover")
+                task_id = f"{kind.__name__}/{parent.id.partition('/')[2]}/{thing.name}"
+            if goes:
+                self.decider.refuse_foreign_target(thing.replaced(fixed_id=task_id), mark)
+                self.pruned += kind.markable or not (parent and parent.id in self.run.graph.tasks and parent.deletes)
+            actual = thing.replaced(fixed_id=task_id)
+            self.known[identity] = Action(task_id, "delete" if goes else "leftover", cloud.region, actual=actual)
+            yield self.known[identity]
+
+    def _reports_children(self, parent: Action) -> bool:
+        return self.run.focus is None and getattr(parent.subject, "exclusive", None) is not False
+
+    def _objections(self, action: Action) -> list[Problem]:
+        actual = action.actual
+        assert actual is not None
+        if actual.protect or (actual.markable and actual.mark and actual.mark.protect):
+            remedy = "Declare it with `protect: false` and apply that first."
+            return [located(action.subject, Problem("is protected, and would be deleted", remedy))]
+        try:
+            actual.check_delete(self.run.cloud(type(actual), action.region))
+        except ReconError as error:
+            return [located(action.subject, problem) for problem in error.problems]
+        return []
+
+    def _still_used(self, deletions: list[Action]) -> Iterator[Problem]:
+        """A thing that cannot let go of what is to be deleted would fail the apply half way."""
+        doomed = {(type(action.subject), action.region) for action in deletions}
+        for kind in all_kinds() if doomed else ():
+            for field in kind.fields().values():
+                if field.link and Immutable in field.flags and kind.markable:
+                    for region in {region for parent, region in doomed if parent is field.link.kind}:
+                        yield from self._users(self.run.cloud(kind, region), kind, field.name, field.link)
+
+    def _users(self, cloud: Cloud, kind: type[Task], field: str, link: To) -> Iterator[Problem]:
+        try:
+            things = cloud.all(kind)
+        except Denied:
+            return
+        for thing in things:
+            fate = self.known.get(identify(cloud, thing))
+            of_our_stack = thing.mark and thing.mark.owner == cloud.owner and not fate
+            if (fate and fate.deletes) or of_our_stack or thing.built_in():
+                continue
+            for _, value in live_links(getattr(thing, field), link):
+                used = cloud.by_output(link.kind, link.attribute, value)
+                if used and (action := self.known.get(identify(cloud, used))) and action.deletes:
+                    user = fate.id if fate else f"the {kind.__name__} {thing.identity()}, which is not ours,"
+                    yield located(
+                        action.subject, Problem(f"cannot be deleted while {user} uses it", "Remove that first.")
+                    )
+
+    def _too_many(self, actions: list[Action]) -> Iterator[Problem]:
+        owned = sum(1 for action in actions if action.actual and action.subject.writes)
+        limit = self.options.max_deletes
+        if self.options.prune and self.pruned > (max(FEW_DELETIONS, owned // 3) if limit is None else limit):
+            remedy = f"If that is meant, pass --max-deletes {self.pruned}."
+            yield Problem(f"--prune would delete {self.pruned} of the deployment's {owned} resources", remedy)
