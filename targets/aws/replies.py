@@ -1,0 +1,64 @@
+"""What an error from AWS means for the caller."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from reconciler.engine.references import texts
+from reconciler.errors import ReconError
+
+THROTTLED = frozenset(
+    {
+        "Throttling", "ThrottlingException", "ThrottledException", "RequestThrottled", "RequestThrottledException",
+        "RequestLimitExceeded", "TooManyRequestsException", "SlowDown", "PriorRequestNotComplete", "TooManyUpdates",
+    }
+)  # fmt: skip
+DENIED = frozenset({"AccessDenied", "AccessDeniedException", "UnauthorizedOperation", "AuthorizationError", "403"})
+
+# Refusals that pass once the service has finished other work, and how long that may take.
+_BUSY_SECONDS = {
+    "ConcurrentModification": 60,
+    "ConcurrentModificationException": 60,
+    "OperationAborted": 60,
+    "ResourceContention": 60,
+    "AWS.SimpleQueueService.QueueDeletedRecently": 90,
+    "QueueDeletedRecently": 90,
+    "ScalingActivityInProgress": 300,
+}
+_LINGERING_USE = frozenset({"DependencyViolation", "ResourceInUse", "InvalidIPAddress.InUse", "VolumeInUse"})
+_LINGERING_SECONDS = 600
+_VISIBILITY_SECONDS = 120
+
+_MISSING = re.compile(r"^NoSuch|NotFound|NonExistent|DoesNotExist|^404$|^Gateway\.NotAttached$")
+_UNSEEN = re.compile(r"invalid principal|does not exist|cannot be assumed|not (?:been )?found", re.IGNORECASE)
+_EC2_ID = re.compile(r"\b[a-z]+-[0-9a-f]{8,17}\b")
+_ARN = re.compile(r'arn:[^"\s]+')
+
+
+class AwsError(ReconError):
+    def __init__(self, action: str, code: str, message: str) -> None:
+        super().__init__(f"{action} failed: {code}: {message}")
+        self.code, self.message = code, message
+
+    @property
+    def is_missing(self) -> bool:
+        return bool(_MISSING.search(self.code))
+
+
+def seconds_to_pass(error: AwsError, request: Mapping[str, Any], removing: bool, made: Collection[str]) -> float:
+    """How long a refusal may take to pass by itself: 0 for a permanent one."""
+    if removing and error.code in _LINGERING_USE:
+        return _LINGERING_SECONDS
+    if made and not removing and _concerns_something_new(error, request, made):
+        return _VISIBILITY_SECONDS
+    return _BUSY_SECONDS.get(error.code, 0)
+
+
+def _concerns_something_new(error: AwsError, request: Mapping[str, Any], made: Collection[str]) -> bool:
+    """A typo gets the same error as late visibility, so only what this run made earns a retry."""
+    if "invalid iam instance profile" in error.message.lower():
+        return any(":instance-profile/" in each for each in list(made))
+    if not (error.is_missing or _UNSEEN.search(error.message)):
+        return False
+    sent = (each for _, text in texts(dict(request)) for each in (text, *_ARN.findall(text)))
+    return any(each in made for each in _EC2_ID.findall(error.message) or sent)

@@ -1,0 +1,55 @@
+"""boto3 sessions and clients."""
+
+from typing import Any
+
+import boto3
+import botocore.session
+from botocore.config import Config
+from botocore.credentials import AssumeRoleCredentialFetcher, CredentialProvider, DeferredRefreshableCredentials
+from botocore.exceptions import BotoCoreError
+
+from reconciler.engine.scheduler import THREADS_PER_LANE
+from reconciler.targets.aws.client import explained
+from reconciler.targets.aws.provider import AwsSettings
+
+# botocore would re-send a create whose reply was lost, so its retries are off.
+_CONFIG = Config(
+    retries={"total_max_attempts": 1, "mode": "standard"},
+    connect_timeout=10,
+    read_timeout=60,
+    max_pool_connections=2 * THREADS_PER_LANE,
+    user_agent_extra="recon",
+)
+
+
+def open_session(settings: AwsSettings) -> Any:
+    try:
+        session = settings.session or boto3.Session(profile_name=settings.profile)
+        return _assuming(session, settings.assume_role) if settings.assume_role else session
+    except BotoCoreError as error:
+        raise explained(error) from None
+
+
+def make_client(session: Any, service: str, region: str) -> Any:
+    try:
+        return session.client(service, region_name=region, config=_CONFIG)
+    except (BotoCoreError, ValueError) as error:
+        raise explained(error) from None
+
+
+def _assuming(source: Any, role_arn: str) -> Any:
+    fetcher = AssumeRoleCredentialFetcher(
+        source.client, source.get_credentials(), role_arn, {"RoleSessionName": "recon"}
+    )
+
+    class Assumed(CredentialProvider):
+        METHOD = CANONICAL_NAME = "recon-assume-role"
+
+        def load(self) -> Any:
+            return DeferredRefreshableCredentials(fetcher.fetch_credentials, "assume-role")
+
+    core = botocore.session.Session(
+        profile=source.profile_name if source.profile_name in source.available_profiles else None
+    )
+    core.get_component("credential_provider").providers.insert(0, Assumed())
+    return boto3.Session(botocore_session=core, region_name=source.region_name)

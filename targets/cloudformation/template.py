@@ -1,0 +1,167 @@
+"""Assembles template.json, and one more template for each further region."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from reconciler.engine.graph import Graph
+from reconciler.engine.references import OPEN, SECRETS, Reference, has_references, parse, texts
+from reconciler.engine.target import FileTarget, Json, json_text
+from reconciler.engine.task import Task
+from reconciler.errors import Problem, ReconError
+from reconciler.targets.cloudformation.resources import Cfn, description, logical_id, render
+
+MAX_RESOURCES = 500
+_PSEUDO_PARAMETERS = {"account_id": "AWS::AccountId", "region": "AWS::Region", "partition": "AWS::Partition"}
+_SECTIONS = ("Parameters", "Resources", "Outputs")
+
+
+class CloudFormation(FileTarget):
+    name = "cloudformation"
+
+    def __init__(self, graph: Graph, live: Mapping[str, Task] | None = None) -> None:
+        super().__init__(graph, live)
+        self.companions: dict[str, str] = {}
+        """Further files that a kind wants beside the template."""
+        self._templates: dict[str | None, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
+        self._region: str | None = None
+        self._used: set[str] = set()
+
+    def files(self) -> Mapping[str, str]:
+        self.for_each_task(self._add)
+        for (region, name), needed in self.unstated_order():
+            if here := [other for place, other in needed if place == region]:
+                self._templates[region]["Resources"][name]["DependsOn"] = here
+        for name, value in self.graph.outputs.items():
+            self._add_output(name, value)
+        templates = {region: sections for region, sections in self._templates.items() if sections["Resources"]}
+        if not templates:
+            raise ReconError("there is nothing to create, and a template needs at least one resource")
+        files = {
+            f"template{f'.{region}' if region else ''}.json": self._text(each) for region, each in templates.items()
+        }
+        return files | self.companions
+
+    def holds(self, task: Task | None) -> bool:
+        """Whether the template that is being written creates this task."""
+        return bool(task and task.is_wanted and self._region_of(task) == self._region)
+
+    def _region_of(self, task: Task) -> str | None:
+        return None if task.region == self.graph.spec.region else task.region
+
+    def _text(self, sections: dict[str, dict[str, Any]]) -> str:
+        if (count := len(sections["Resources"])) > MAX_RESOURCES:
+            message = f"the template would hold {count} resources, and CloudFormation allows {MAX_RESOURCES}"
+            raise ReconError(message, remedy="Split the deployment, or use another target.")
+        template = {"AWSTemplateFormatVersion": "2010-09-09", "Description": description(self.graph.spec.name)}
+        content = template | {name: dict(sorted(sections[name].items())) for name in _SECTIONS if sections[name]}
+        return json.dumps(content, indent=2) + "\n"
+
+    def _add(self, task: Task) -> None:
+        self._region = self._region_of(task)
+        resources = self._templates[self._region]["Resources"]
+        for resource in render(task, self):
+            self._used = set()
+            name, body = logical_id(task, resource.suffix), {"Type": resource.type}
+            if name in resources:
+                raise ReconError(f"would share the logical id {name}", remedy="Rename one of the tasks.")
+            try:
+                parts = self._encoded({"Properties": resource.properties, **resource.attributes})
+            except ValueError as error:
+                field = next((path for path, text in texts(task) if "{{resolve:" in text), ())
+                raise ReconError(Problem(str(error), "Use another target.", field)) from None
+            retained = {"DeletionPolicy": "Retain", "UpdateReplacePolicy": "Retain"} if task.protect else {}
+            resources[name] = body | {key: part for key, part in parts.items() if part} | retained
+            self.emitted(task, (self._region, name), {(self._region, used) for used in self._used})
+
+    def _add_output(self, name: str, value: Any) -> None:
+        if self.is_secret_output(name):
+            raise ReconError(
+                f"outputs.{name} holds a secret, and CloudFormation shows outputs to all who can read the stack"
+            )
+        sources = (part.source for _, text in texts(value) for part in parse(text) if isinstance(part, Reference))
+        first = next((self.graph.tasks[source] for source in sources if source in self.graph.tasks), None)
+        self._region = self._region_of(first) if first and first.is_wanted else None
+        output_id = "".join(word[0].upper() + word[1:] for word in re.findall(r"[A-Za-z0-9]+", name))
+        if any(output_id in sections["Outputs"] for sections in self._templates.values()):
+            raise ReconError(f"two outputs would be called {output_id}", remedy=f"Rename outputs.{name}.")
+        try:
+            text = self._joined(value if isinstance(value, str) else json_text(Json(value)))
+        except ValueError as error:
+            raise ReconError(f"outputs.{name} {error}") from None
+        self._templates[self._region]["Outputs"][output_id] = {"Value": text}
+
+    def _encoded(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self._joined(value)
+        if isinstance(value, Json):
+            # Keys cannot hold intrinsics and some would be read as one, but a document may be given as text.
+            keys = [text for path, text in texts(value.value) if path[-1:] == (text,)]
+            as_text = has_references(keys) or any(key == "Ref" or key.startswith("Fn::") for key in keys)
+            return self._joined(json_text(value)) if as_text else self._encoded(value.value)
+        if isinstance(value, Mapping):
+            if isinstance(target := value.get("Ref") or value.get("Fn::GetAtt", [None])[0], str) and len(value) == 1:
+                self._used.add(target)
+            return {self._key(key): self._encoded(item) for key, item in value.items() if item is not None}
+        return [self._encoded(item) for item in value] if isinstance(value, list | tuple) else value
+
+    def _key(self, key: str) -> str:
+        if not isinstance(text := self._joined(key), str):
+            raise ValueError(f"has a reference in the key {key}, which CloudFormation cannot express")
+        return text
+
+    def _joined(self, text: str) -> Any:
+        if "{{resolve:" in text:
+            raise ValueError("holds {{resolve:, which CloudFormation would expand, and has no way to escape")
+        if OPEN not in text:
+            return text
+        parts = [part if isinstance(part, str) else self.intrinsic(part) for part in parse(text)]
+        if len(parts) == 1:
+            return parts[0]
+        pieces = [_in_sub(part) for part in parts]
+        return {"Fn::Join": ["", parts]} if None in pieces else {"Fn::Sub": "".join(filter(None, pieces))}
+
+    def intrinsic(self, reference: Reference) -> Any:
+        source, attribute = reference
+        if source == "aws":
+            return {"Ref": _PSEUDO_PARAMETERS[attribute]}
+        if source == SECRETS:
+            return self._parameter(logical_id(f"Secret/{attribute}"), f"The secret {attribute}", NoEcho=True)
+        task = self.graph.tasks[source]
+        if self.holds(task):
+            return self._attribute(task, attribute)
+        if attribute in task.fields() and isinstance(declared := getattr(task, attribute), str):
+            return self._joined(declared)
+        name, output = logical_id(task, attribute), task.output(attribute)
+        if output and output.sensitive:
+            return self._parameter(name, f"The {attribute} of {source}", NoEcho=True)
+        if task.is_wanted:
+            self._templates[self._region_of(task)]["Outputs"][name] = {"Value": self._attribute(task, attribute)}
+        known = getattr(task, "existing_id", None) if attribute == "id" else None
+        return self._joined(known) if known else self._parameter(name, f"The {attribute} of {source}")
+
+    def _attribute(self, task: Task, attribute: str) -> Any:
+        output = task.output(attribute)
+        marker = Cfn.among(output.names if output else ()) or Cfn()
+        if marker.refusal:
+            raise ReconError(f"{Reference(task.task_id, attribute)} is not available: {marker.refusal}")
+        if marker.encode:
+            return self._encoded(marker.encode(task))
+        name = logical_id(task)
+        self._used.add(name)
+        return {"Ref": name} if marker.name == "Ref" else {"Fn::GetAtt": [name, marker.name or Cfn.habit(attribute)]}
+
+    def _parameter(self, name: str, text: str, **more: bool) -> dict[str, str]:
+        self._templates[self._region]["Parameters"][name] = {"Type": "String", "Description": text, **more}
+        return {"Ref": name}
+
+
+def _in_sub(part: Any) -> str | None:
+    """A part as Fn::Sub writes it; None if only Fn::Join can hold it unchanged."""
+    if isinstance(part, str):
+        return None if "${" in part or part.endswith("$") else part
+    if "Ref" in part:
+        return f"${{{part['Ref']}}}"
+    return f"${{{'.'.join(part['Fn::GetAtt'])}}}" if "Fn::GetAtt" in part else None

@@ -1,0 +1,6 @@
+"""The Terraform JSON target."""
+
+from reconciler.targets.terraform.blocks import Block, Expression, Tf, local_name, lookup, provider_arguments, render
+from reconciler.targets.terraform.module import Terraform
+
+__all__ = ["Block", "Expression", "Terraform", "Tf", "local_name", "lookup", "provider_arguments", "render"]
