@@ -1,3 +1,11 @@
 """IAM kinds."""
 
-__all__: list[str] = []
+from reconciler.tasks.iam import attachments as attachments  # registers its renderers
+from reconciler.tasks.iam.instance_profile import IAMInstanceProfile
+from reconciler.tasks.iam.managed_policy import IAMPolicy
+from reconciler.tasks.iam.oidc_provider import IAMOIDCProvider
+from reconciler.tasks.iam.role import IAMRole
+from reconciler.tasks.iam.role_policy import IAMRolePolicy
+from reconciler.tasks.iam.user import IAMUser, InlinePolicy
+
+__all__ = ["IAMInstanceProfile", "IAMOIDCProvider", "IAMPolicy", "IAMRole", "IAMRolePolicy", "IAMUser", "InlinePolicy"]

@@ -1,0 +1,3 @@
+"""Network kinds."""
+
+__all__: list[str] = []
