@@ -59,8 +59,10 @@ class Emulator:
                 if request.name == "s3:PUT bucket" and reply.status == 200:
                     self._tag_new_bucket(request)
                 return reply
+        except NotImplementedError as error:
+            return request.error("NotImplemented", str(error), 501)
         except Exception as error:
-            traceback.print_exc()
+            traceback.print_exc(-2)
             return request.error("InternalFailure", f"moto raised {error!r}", 500)
 
     def _tag_new_bucket(self, request):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -60,3 +61,37 @@ class Terraform:
 
     def outputs(self, folder):
         return {name: each["value"] for name, each in json.loads(self.run(folder, "output", "-json").stdout).items()}
+
+    def changes_beyond_marks(self, folder):
+        """By address, what a plan would do other than import, and say in the mark that Terraform is the manager."""
+        self.plan(folder, "-parallelism=64", "-out=plan")
+        found = {}
+        for resource in json.loads(self.run(folder, "show", "-json", "plan").stdout)["resource_changes"]:
+            change = resource["change"]
+            if change["actions"] not in (["no-op"], ["update"]):
+                found[resource["address"]] = change["actions"]
+            elif moved := {
+                name: (change["before"].get(name), after)
+                for name, after in change["after"].items()
+                if _without_target(change["before"].get(name)) != _without_target(after)
+                and not (change["before"].get(name) is None and name not in _arguments(folder, resource))
+            }:
+                found[resource["address"]] = moved
+        return found
+
+
+def _without_target(value):
+    """A value in a form that ignores the target in its mark, and the layout of JSON text."""
+    if isinstance(value, dict):
+        is_mark = value.get("key") == "recon:target"
+        return {} if is_mark else {key: _without_target(item) for key, item in value.items() if key != "recon:target"}
+    if isinstance(value, list):
+        return sorted(map(_without_target, value), key=str) or None
+    if isinstance(value, str) and value.startswith('{"'):
+        return json.loads(value)
+    return re.sub(r"target=\w+", "", value) or None if isinstance(value, str) else value
+
+
+def _arguments(folder, resource):
+    """An import leaves the provider's own settings unset, and the plan fills in their defaults."""
+    return json.loads(Path(folder, "main.tf.json").read_text())["resource"][resource["type"]][resource["name"]]

@@ -1,0 +1,46 @@
+import boto3
+import pytest
+
+from reconciler.targets.aws.actions import iam_action
+from support.contract import all_examples, deployment_of
+from support.inventory import account_contents, agent_contents
+
+
+def pytest_generate_tests(metafunc):
+    if "example" in metafunc.fixturenames:
+        metafunc.parametrize("example", all_examples(), ids=lambda example: example.id)
+
+
+@pytest.fixture(scope="session")
+def recording_session():
+    """One session, so that service models load once. `calls` lists the IAM action of each call."""
+    session = boto3.Session(aws_access_key_id="testing", aws_secret_access_key="testing")
+    session.calls = []
+
+    def record(model, **_):
+        session.calls.append(iam_action(model.service_model.service_name, model.name))
+
+    session.events.register("before-parameter-build", record)
+    return session
+
+
+class World:
+    """An example's server, and deployments of it."""
+
+    def __init__(self, example, server, session, folder):
+        self.example, self.server, self.session, self.folder = example, server, session, folder
+        self.wire = server.wire
+
+    def deployment(self, task=None, **settings):
+        tasks = [*self.example.given, *([task] if task else [])]
+        return deployment_of(self.folder, tasks, self.session, **settings)
+
+    def contents(self):
+        services = {"ssm", *(type(task).service for task in self.deployment(self.example.emulated()).tasks)}
+        return (account_contents if self.example.kind.provider.name == "aws" else agent_contents)(self.server, services)
+
+
+@pytest.fixture
+def world(example, request, recording_session, tmp_path):
+    recording_session.calls.clear()
+    return World(example, request.getfixturevalue(example.kind.provider.name), recording_session, tmp_path)

@@ -1,0 +1,25 @@
+"""Small policy documents."""
+
+
+def document(*statements):
+    return {"Version": "2012-10-17", "Statement": list(statements)}
+
+
+def allow(action="s3:GetObject", resource="*", **more):
+    return document({"Effect": "Allow", "Action": action, "Resource": resource, **more})
+
+
+def trust(service="ec2.amazonaws.com"):
+    return document({"Effect": "Allow", "Principal": {"Service": service}, "Action": "sts:AssumeRole"})
+
+
+def role(name, **fields):
+    return {"kind": "IAMRole", "name": name, "assume_role_policy": trust(), **fields}
+
+
+def policy(name, **fields):
+    return {"kind": "IAMPolicy", "name": name, "policy_document": allow(), **fields}
+
+
+def role_policy(role, name, **fields):
+    return {"kind": "IAMRolePolicy", "role": role, "name": name, **fields}
