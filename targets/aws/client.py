@@ -4,17 +4,19 @@ import logging
 import random
 import time
 from collections.abc import Callable, Mapping
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from botocore import exceptions as botocore_errors
+from botocore.parsers import ResponseParserError
 
 from reconciler.engine.failures import Denied, Unclear
 from reconciler.engine.run import Run
+from reconciler.engine.secrets import redact
 from reconciler.errors import ReconError
 from reconciler.targets.aws.actions import iam_action
 from reconciler.targets.aws.pacer import Pacer
 from reconciler.targets.aws.replies import DENIED, THROTTLED, AwsError, seconds_to_pass
+from reconciler.targets.aws.wire_logs import without_wire_logs
 
 log = logging.getLogger("reconciler.aws")
 
@@ -29,6 +31,14 @@ LOST_REPLY_PATIENCE = 10
 _REFUSED_PATIENCE = 2
 
 
+class _Setback(NamedTuple):
+    error: ReconError
+    seconds: float = 0
+    """How long it may take to pass."""
+    patience: int = 0
+    """Not 0 if the call may have taken effect all the same."""
+
+
 class Client:
     """`client.create_vpc(...)` is boto3's call, and raises only ReconError.
 
@@ -40,6 +50,8 @@ class Client:
         self._run, self._boto = run, boto_client
         self._pacer = Pacer(run.sleep)
         self._reached = False
+        self._sleep: Callable[[float], None] = run.sleep
+        self._before_write: Callable[[], None] = run.before_write
 
     def __getattr__(self, operation: str) -> Callable[..., Any]:
         return lambda **request: self.call(operation, request)
@@ -65,68 +77,84 @@ class Client:
             pages.append(self.call(operation, {**request, "NextToken": token}))
         return pages
 
+    def unstoppable(self) -> "Client":
+        """A client for cleaning up, which works even once the run has stopped."""
+        twin = Client(self._run, self._boto)
+        twin._sleep, twin._before_write, twin._pacer = time.sleep, lambda: None, Pacer(time.sleep)
+        return twin
+
     def call(
-        self, operation: str, request: Mapping[str, Any], repeatable: bool = False, missing_ok: bool = False
+        self, operation: str, request: Mapping[str, Any], repeatable: bool | None = None, missing_ok: bool = False
     ) -> Any:
-        send = partial(getattr(type(self._boto), operation), self._boto, **request)
-        action = iam_action(
-            self._boto.meta.service_model.service_name, self._boto.meta.method_to_api_mapping[operation]
-        )
         reading, removing = operation.startswith(_READS), operation.startswith(_REMOVALS)
-        repeatable = repeatable or not operation.startswith(_MAKERS)
+        if repeatable is None:
+            repeatable = not operation.startswith(_MAKERS) or operation.endswith("_tags")
         first_failure: dict[float, float] = {}
-        may_have_happened = reply_was_lost = False
+        doubt = 0  # the longest patience that an earlier try of this write has earned
         pause = 0.05
         while True:
             sent = self._pacer.wait_turn()
-            self._run.sleep() if reading else self._run.before_write()
-            patience = 0
-            try:
-                reply = send()
-            except botocore_errors.ClientError as caught:
-                self._reached = True
-                detail = caught.response.get("Error", {})
-                refusal = AwsError(action, detail.get("Code", ""), detail.get("Message", ""))
-                status = caught.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-                error: ReconError = refusal
-                if refusal.code in THROTTLED or status == 429:
-                    self._pacer.throttled(sent)
-                    seconds: float = _THROTTLED_SECONDS
-                elif refusal.code in DENIED:
-                    error, seconds = _denial(action, refusal), 0
-                elif refusal.is_missing and (removing or missing_ok):
+            self._sleep(0) if reading else self._before_write()
+            outcome = self._try(operation, request, sent)
+            if not isinstance(outcome, _Setback):
+                return outcome
+            # All raised out here, so that botocore's exception, which may quote a secret, is not chained.
+            error, seconds, patience = outcome
+            if isinstance(error, AwsError) and not seconds:
+                if error.is_missing and (removing or missing_ok):
                     return {}
-                elif (status >= 500 and status != 501) or refusal.code == "RequestTimeout":
-                    seconds, patience = _FAULT_SECONDS, _REFUSED_PATIENCE if status == 503 else LOST_REPLY_PATIENCE
-                elif not (seconds := seconds_to_pass(refusal, request, removing, self._run.made)) and may_have_happened:
-                    error = Unclear(str(refusal))  # perhaps a clash with our own first try
-            except botocore_errors.SSLError as caught:
-                error, seconds = ReconError(f"{action} failed: {caught}"), _FAULT_SECONDS if self._reached else 0
-                patience = LOST_REPLY_PATIENCE if self._reached else 0
-            except botocore_errors.ConnectionError as caught:
-                error = ReconError(f"{action} failed: {caught}", remedy="Check the network and AWS_ENDPOINT_URL.")
-                seconds = _FAULT_SECONDS if self._reached else _UNREACHABLE_SECONDS
-            except (botocore_errors.HTTPClientError, botocore_errors.IncompleteReadError) as caught:
-                error = ReconError(f"{action} got no reply: {caught}")
-                seconds, patience = _FAULT_SECONDS, LOST_REPLY_PATIENCE
-            except botocore_errors.BotoCoreError as caught:
-                error, seconds = explained(caught, action), 0
-            else:
-                self._reached = True
-                self._pacer.accepted()
-                log.debug("%s took %.0f ms", action, (time.monotonic() - sent) * 1000)
-                return reply
-            # Raised out here, so that botocore's exception, which may quote a secret, is not chained to it.
-            if patience and (not repeatable or (reply_was_lost and patience == LOST_REPLY_PATIENCE)):
-                raise Unclear(error.problems[0].message, 0 if repeatable else patience)
-            may_have_happened |= bool(patience) and not reading
-            reply_was_lost |= patience == LOST_REPLY_PATIENCE and not reading
+                seconds = seconds_to_pass(error, request, removing, self._run.made)
+                if doubt and not seconds:  # perhaps a clash with our own first try
+                    raise Unclear(str(error), LOST_REPLY_PATIENCE if "Exists" in error.code else 0)
+            if patience and not repeatable:
+                raise Unclear(error.problems[0].message, patience)
+            if patience == doubt == LOST_REPLY_PATIENCE:
+                raise Unclear(error.problems[0].message)
+            doubt = 0 if reading else max(doubt, patience)
             now = time.monotonic()
             if now - first_failure.setdefault(seconds, now) >= seconds:
                 raise error
-            log.debug("%s will be tried again", action)
-            self._run.sleep(pause * random.uniform(0.5, 1))
+            log.debug("trying again: %s", redact(error.problems[0].message))
+            self._sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 2, 4)
+
+    def _try(self, operation: str, request: Mapping[str, Any], sent: float) -> Any:
+        """The reply, or a _Setback."""
+        meta = self._boto.meta
+        action = iam_action(meta.service_model.service_name, meta.method_to_api_mapping[operation])
+        try:
+            with without_wire_logs():
+                reply = getattr(type(self._boto), operation)(self._boto, **request)
+        except botocore_errors.ClientError as caught:
+            self._reached = True
+            return self._refused(action, caught.response, sent)
+        except botocore_errors.SSLError as caught:  # before any call has worked, it is the certificate
+            passing = (_FAULT_SECONDS, LOST_REPLY_PATIENCE) if self._reached else ()
+            return _Setback(ReconError(f"{action} failed: {caught}"), *passing)
+        except botocore_errors.ConnectionError as caught:
+            error = ReconError(f"{action} failed: {caught}", remedy="Check the network and AWS_ENDPOINT_URL.")
+            return _Setback(error, _FAULT_SECONDS if self._reached else _UNREACHABLE_SECONDS)
+        except (botocore_errors.HTTPClientError, botocore_errors.IncompleteReadError, ResponseParserError) as caught:
+            said = "no reply that could be read" if isinstance(caught, ResponseParserError) else f"no reply: {caught}"
+            return _Setback(ReconError(f"{action} got {said}"), _FAULT_SECONDS, LOST_REPLY_PATIENCE)
+        except (botocore_errors.BotoCoreError, ValueError) as caught:
+            return _Setback(explained(caught, action))
+        self._reached = True
+        self._pacer.accepted()
+        log.debug("%s took %.0f ms", action, (time.monotonic() - sent) * 1000)
+        return reply
+
+    def _refused(self, action: str, response: Any, sent: float) -> _Setback:
+        detail, status = response.get("Error", {}), response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+        refusal = AwsError(action, detail.get("Code") or "", detail.get("Message") or "")
+        if refusal.code in THROTTLED or status == 429:
+            self._pacer.throttled(sent)
+            return _Setback(refusal, _THROTTLED_SECONDS)
+        if refusal.code in DENIED:
+            return _Setback(_denial(action, refusal))
+        if (status >= 500 and status != 501) or refusal.code == "RequestTimeout":
+            return _Setback(refusal, _FAULT_SECONDS, _REFUSED_PATIENCE if status == 503 else LOST_REPLY_PATIENCE)
+        return _Setback(refusal)
 
 
 def _denial(action: str, refusal: AwsError) -> Denied:

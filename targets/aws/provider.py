@@ -16,6 +16,7 @@ from reconciler.errors import ReconError
 from reconciler.targets.terraform import provider_arguments
 
 if TYPE_CHECKING:
+    from reconciler.engine.lease import Lease
     from reconciler.targets.aws.client import Client
 
 # An interpolated partition or account stands between the colons as a reference.
@@ -113,6 +114,14 @@ class AwsProvider(Provider):
             return region or self.regions()[0]
         caller = self._once("caller", lambda: self.client("sts").get_caller_identity())
         return str(caller["Account"] if name == "account_id" else caller["Arn"].split(":")[1])
+
+    def lease(self, wait: float) -> "Lease":
+        from reconciler.targets.aws.lease import SsmLease
+
+        return SsmLease(self, wait)
+
+    def place(self) -> str:
+        return f"account {self.attribute('account_id', None)} in {self.regions()[0]}"
 
     def check(self) -> None:
         account = self.attribute("account_id", None)
