@@ -163,12 +163,17 @@ class Tagged(AwsTask):
         return self.update(cloud, actual, fields) if fields else None
 
 
+def listed_stacks(cloud: AwsCloud) -> list[Any]:
+    """The region's CloudFormation stacks, read once a plan."""
+    return cloud.shared("stacks", lambda: cloud.client("cloudformation").pages("describe_stacks", "Stacks"))
+
+
 def _made_by_our_stacks(cloud: AwsCloud) -> dict[str, str]:
     api = cloud.client("cloudformation")
     try:
         return {
             resource["LogicalResourceId"]: resource["PhysicalResourceId"]
-            for stack in api.pages("describe_stacks", "Stacks")
+            for stack in listed_stacks(cloud)
             if stack.get("Description") == cloudformation.description(cloud.owner)
             for resource in api.pages("list_stack_resources", "StackResourceSummaries", StackName=stack["StackId"])
             if resource.get("PhysicalResourceId")

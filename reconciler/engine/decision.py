@@ -100,8 +100,8 @@ class Decider:
         except NeedsReplacement as error:
             if not (error.harmless or task_id in self.replacing or self._parent_is_replaced(wanted)):
                 remedy = f"Undo the change, or pass --replace {task_id} to delete it and create it anew."
-                raise ReconError(*(problem._replace(remedy=remedy) for problem in error.problems)) from None
-            verb, reasons = "replace", [str(problem) for problem in error.problems]
+                raise ReconError(*(each._replace(remedy=each.remedy or remedy) for each in error.problems)) from None
+            verb, reasons = "replace", [str(problem._replace(remedy="")) for problem in error.problems]
         if actual and ((task_id in self.replacing and not wanted.replaces_within) or self._parent_is_replaced(wanted)):
             verb = "replace"
 

@@ -7,6 +7,7 @@ import botocore.session
 from botocore.config import Config
 from botocore.credentials import AssumeRoleCredentialFetcher, CredentialProvider, DeferredRefreshableCredentials
 from botocore.exceptions import BotoCoreError
+from botocore.handlers import json_decode_template_body
 
 from reconciler.engine.scheduler import THREADS_PER_LANE
 from reconciler.targets.aws.client import explained
@@ -32,9 +33,12 @@ def open_session(settings: AwsSettings) -> Any:
 
 def make_client(session: Any, service: str, region: str) -> Any:
     try:
-        return session.client(service, region_name=region, config=_CONFIG)
+        client = session.client(service, region_name=region, config=_CONFIG)
     except (BotoCoreError, ValueError) as error:
         raise explained(error) from None
+    if service == "cloudformation":  # botocore would parse a JSON template, and read the version 1.10 as 1.1
+        client.meta.events.unregister("after-call.cloudformation.GetTemplate", json_decode_template_body)
+    return client
 
 
 def _assuming(source: Any, role_arn: str) -> Any:
