@@ -1,6 +1,5 @@
 """Carries out a plan, under the deployment's lease."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
@@ -8,6 +7,8 @@ from typing import Any
 from reconciler.engine.compare import as_json
 from reconciler.engine.failures import Stopped
 from reconciler.engine.graph import located
+from reconciler.engine.marks import digest
+from reconciler.engine.model import plain
 from reconciler.engine.ordering import Step, order_steps
 from reconciler.engine.plan import Action, ApplyError, Plan, Result
 from reconciler.engine.planner import make_plan
@@ -45,14 +46,22 @@ def apply(
 
 
 def fingerprints(plan: Plan) -> dict[str, str]:
-    """For each piece of work, its verb and a digest of what a reader of the plan was shown."""
+    """For each piece of work, its verb and a digest of its declaration and its changes. No secret goes into it."""
     prints = {}
     for action in plan.work:
         identity = str(action.actual.identity()) if action.actual else ""
-        shown = as_json([action.region, identity, [change[:3] for change in action.changes]])
+        declared = plain(plan.run.graph.tasks[action.id]) if action.wanted else None
+        changes = [(change.field, _in_order(change.before), _in_order(change.after)) for change in action.changes]
         name = action.id if action.wanted else f"{action.id} ({identity})"
-        prints[name] = f"{action.verb} {hashlib.sha256(shown.encode(errors='replace')).hexdigest()}"
+        prints[name] = f"{action.verb} {digest(as_json([action.region, identity, declared, changes]), 64)}"
     return prints
+
+
+def _in_order(value: Any) -> Any:
+    """Services return lists in any order."""
+    if isinstance(value, dict):
+        return {key: _in_order(item) for key, item in value.items()}
+    return sorted(map(_in_order, value), key=str) if isinstance(value, list) else value
 
 
 def differences(reviewed: dict[str, str], now: dict[str, str]) -> Iterator[Problem]:
