@@ -20,6 +20,7 @@ from reconciler.engine.task import REGION, Lifecycle, Origin
 from reconciler.errors import Problem, ReconError, raise_any
 from reconciler.files import write_text
 from reconciler.targets.aws import AwsProvider, AwsSettings
+from reconciler.targets.consul import ConsulProvider, ConsulSettings
 
 _IDENTIFIER = r"[A-Za-z_][\w-]{0,100}"
 
@@ -45,6 +46,7 @@ class Deployment(Model):
     assume_role: Annotated[
         str | None, matches(r"arn:[\w-]+:iam::\d{12}:role/\S+", "a role's ARN"), "A role to assume for every AWS call."
     ] = None
+    consul: Annotated[ConsulSettings | None, "How to reach Consul. Unset: its usual environment variables."] = None
     tags: Annotated[Mapping[str, str] | None, "Put on everything that takes tags."] = None
     defaults: Annotated[Mapping[str, Mapping[str, Any]] | None, "By kind: fields for tasks that leave them out."] = None
     outputs: Annotated[Mapping[str, Any] | None, "Values to print after an apply, and with `recon outputs`."] = None
@@ -119,6 +121,7 @@ class Deployment(Model):
 
     def _spec(self, origins: Mapping[tuple[str, ...], Origin]) -> Spec:
         aws = AwsSettings(self.region, self.regions or (), self.account, self.assume_role, self.profile, self.session)
+        uses_aws = self.region or not (self.tasks or self.consul)
         return Spec(
             name=self.name,
             tasks=self.tasks or (),
@@ -127,8 +130,8 @@ class Deployment(Model):
             defaults=self.defaults or {},
             outputs=self.outputs or {},
             secrets={name: None if value is None else str(value) for name, value in (self.secrets or {}).items()},
-            settings={AwsProvider.name: aws},
-            providers=[AwsProvider] if self.region or not self.tasks else [],
+            settings={AwsProvider.name: aws, ConsulProvider.name: self.consul},
+            providers=[*([AwsProvider] if uses_aws else []), *([ConsulProvider] if self.consul else [])],
             origins=origins,
         )
 

@@ -1,6 +1,15 @@
 """The Terraform JSON target."""
 
-from reconciler.targets.terraform.blocks import Block, Expression, Tf, local_name, lookup, provider_arguments, render
+from reconciler.targets.terraform.blocks import (
+    Block,
+    Expression,
+    Tf,
+    TfData,
+    local_name,
+    lookup,
+    provider_arguments,
+    render,
+)
 from reconciler.targets.terraform.module import Terraform
 
-__all__ = ["Block", "Expression", "Terraform", "Tf", "local_name", "lookup", "provider_arguments", "render"]
+__all__ = ["Block", "Expression", "Terraform", "Tf", "TfData", "local_name", "lookup", "provider_arguments", "render"]

@@ -24,6 +24,10 @@ class Tf(Name):
         return marker.name
 
 
+class TfData(Tf):
+    """On an output that only a data source gives: `encode` gives its Block from the task."""
+
+
 class Expression(NamedTuple):
     """Terraform code. Anything else in a block is data, and is escaped."""
 

@@ -12,7 +12,16 @@ from reconciler.engine.references import OPEN, SECRETS, Reference, escape, parse
 from reconciler.engine.target import FileTarget, Json, json_text
 from reconciler.engine.task import Task
 from reconciler.errors import Problem, ReconError
-from reconciler.targets.terraform.blocks import Block, Expression, Tf, local_name, lookup, provider_arguments, render
+from reconciler.targets.terraform.blocks import (
+    Block,
+    Expression,
+    Tf,
+    TfData,
+    local_name,
+    lookup,
+    provider_arguments,
+    render,
+)
 
 _VERSIONS = {"aws": ">= 6.0", "consul": ">= 2.20"}
 _PROVIDER_DATA = {
@@ -136,6 +145,10 @@ class Terraform(FileTarget):
         marker = Tf.among(output.names if output else ()) or Tf()
         if marker.refusal:
             raise ReconError(f"{reference} is not available: {marker.refusal}")
+        if isinstance(marker, TfData) and marker.encode:
+            block, name = marker.encode(task), local_name(task, type(task).__name__)
+            self._blocks["data"][block.type][name] = self._body(task, block)
+            return f"data.{block.type}.{name}.{marker.name}"
         if not task.is_wanted:
             return self._looked_up(task, attribute, marker)
         if marker.encode:

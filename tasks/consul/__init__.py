@@ -1,3 +1,8 @@
-"""Consul kinds."""
+"""Consul's ACL system."""
 
-__all__: list[str] = []
+from reconciler.tasks.consul.acl import ACL
+from reconciler.tasks.consul.policy import ConsulPolicy
+from reconciler.tasks.consul.role import ConsulRole
+from reconciler.tasks.consul.token import ConsulToken
+
+__all__ = ["ACL", "ConsulPolicy", "ConsulRole", "ConsulToken"]
