@@ -13,6 +13,8 @@ _HOMES = {
     "ReconError": "errors",
     "Result": "engine.plan",
     "load": "manifest",
+    "load_plan": "saved_plans",
+    "save_plan": "saved_plans",
     "resolve_template": "resolving",
     "secret": "deployment",
 }
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
     from reconciler.errors import ReconError as ReconError
     from reconciler.manifest import load as load
     from reconciler.resolving import resolve_template as resolve_template
+    from reconciler.saved_plans import load_plan as load_plan
+    from reconciler.saved_plans import save_plan as save_plan
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,10 +1,22 @@
 """What all AWS kinds share."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 
-from reconciler.engine import Change, Changes, Denied, Mark, Outputs, Problem, Separate, Task, has_references, model
+from reconciler.engine import (
+    Change,
+    Changes,
+    Denied,
+    Mark,
+    Outputs,
+    Problem,
+    Separate,
+    Task,
+    has_references,
+    in_parallel,
+    model,
+)
 from reconciler.engine.marks import marked_id
 from reconciler.engine.references import escape, map_texts
 from reconciler.engine.spec import Spec
@@ -58,6 +70,13 @@ class AwsTask(Task):
         if not (match := re.fullmatch(rf"arn:[^:]+:[^:]+:[^:]*:[^:]*:{cls.arn_prefix}(.+)", text)):
             return None
         return text if attribute == "arn" else match[1].rpartition("/")[2]
+
+    def made_elsewhere(self, cloud: AwsCloud) -> str:
+        marker = Cfn.among(self.types)
+        made = cloud.shared("made by stacks", lambda: _made_by_stacks(cloud, lambda stack: True))
+        names = (self.name, *(self.outputs or {}).values())
+        stacks = (made[marker.name, name] for name in names if marker and (marker.name, name) in made)
+        return next((f"the stack {resource['StackName']} owns it" for resource in stacks), "")
 
 
 @model
@@ -168,15 +187,22 @@ def listed_stacks(cloud: AwsCloud) -> list[Any]:
     return cloud.shared("stacks", lambda: cloud.client("cloudformation").pages("describe_stacks", "Stacks"))
 
 
+def _made_by_stacks(cloud: AwsCloud, wanted: Callable[[Any], bool]) -> dict[tuple[str | None, str], Any]:
+    """Some stacks' resources, by type and physical id."""
+
+    def resources(stack: Any) -> list[Any]:
+        api = cloud.client("cloudformation")
+        items = api.pages("list_stack_resources", "StackResourceSummaries", StackName=stack["StackId"])
+        return [item | {"StackName": stack["StackName"]} for item in items]
+
+    listings = in_parallel(resources, filter(wanted, listed_stacks(cloud)))
+    return {(item["ResourceType"], item.get("PhysicalResourceId")): item for items in listings for item in items}
+
+
 def _made_by_our_stacks(cloud: AwsCloud) -> dict[str, str]:
-    api = cloud.client("cloudformation")
+    description = cloudformation.description(cloud.owner)
     try:
-        return {
-            resource["LogicalResourceId"]: resource["PhysicalResourceId"]
-            for stack in listed_stacks(cloud)
-            if stack.get("Description") == cloudformation.description(cloud.owner)
-            for resource in api.pages("list_stack_resources", "StackResourceSummaries", StackName=stack["StackId"])
-            if resource.get("PhysicalResourceId")
-        }
+        made = _made_by_stacks(cloud, lambda stack: stack.get("Description") == description)
     except Denied:
         return {}  # it then counts as unmarked, which stops the plan
+    return {item["LogicalResourceId"]: physical_id for (_, physical_id), item in made.items()}

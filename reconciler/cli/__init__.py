@@ -1,6 +1,7 @@
 """The `recon` command: a thin client of the library."""
 
 import os
+import signal
 import sys
 from importlib import import_module
 
@@ -17,6 +18,13 @@ COMMANDS = {
     "delete": "Show what the deployment owns and, with --yes, delete it.",
     "validate": "Report every error in the manifest, offline.",
     "outputs": "Print the live values of the outputs.",
+    "import": "Write a manifest from what exists.",
+    "graph": "Draw the tasks and their order.",
+    "permissions": "Print the IAM policies that planning and applying need.",
+    "init": "Write a starter manifest.",
+    "explain": "List the kinds, or describe one.",
+    "schema": "Print the manifest's JSON Schema, for editors.",
+    "completion": "Print a shell's completion script.",
     "resolve": "Evaluate a CloudFormation template offline.",
 }
 
@@ -53,6 +61,7 @@ def run(arguments: list[str] | None = None) -> int:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job stops as after Ctrl-C
     status = run()
     sys.stdout.flush()
     sys.stderr.flush()

@@ -6,11 +6,10 @@ from typing import Any
 
 import click
 
-from reconciler.cli.console import report
 from reconciler.cli.logs import configure_logs
-from reconciler.deployment import Deployment
-from reconciler.errors import Problem
-from reconciler.manifest import load
+from reconciler.cli.source import Source
+from reconciler.engine.marks import DIRECT
+from reconciler.engine.registry import all_kinds, file_targets
 
 Command = Callable[..., Any]
 
@@ -74,8 +73,8 @@ apply_options = stacked(
 )
 
 
-def with_deployment(command: Command) -> Command:
-    """Adds the options that select a deployment, and passes that as the first argument."""
+def with_source(command: Command) -> Command:
+    """Adds the options that select a manifest, and passes their Source as the first argument."""
 
     @click.option(
         "-f",
@@ -98,26 +97,21 @@ def with_deployment(command: Command) -> Command:
     )
     @aws_options
     @wraps(command)
-    def loading(
-        files: tuple[str, ...],
-        variables: dict[str, str],
-        var_files: tuple[str, ...],
-        lifecycle_overrides: dict[str, str],
-        region: str | None,
-        profile: str | None,
-        verbose: int,
-        log_format: str,
-        **options: Any,
-    ) -> Any:
+    def gathering(verbose: int, log_format: str, **options: Any) -> Any:
         configure_logs(verbose, log_format)
-        deployment = load(*files, variables=variables, var_files=var_files)
-        if region and deployment.region not in (None, region):
-            report([Problem(f"--region is ignored: the manifest's region is {deployment.region}")], "warning")
-        chosen: Deployment = deployment.replaced(
-            region=deployment.region or region,
-            profile=profile or deployment.profile,
-            lifecycle_overrides={**(deployment.lifecycle_overrides or {}), **lifecycle_overrides},
-        )
-        return command(chosen, **options)
+        return command(Source(*map(options.pop, Source._fields)), **options)
 
-    return loading
+    return gathering
+
+
+def with_deployment(command: Command) -> Command:
+    """As `with_source`, with the deployment loaded."""
+    return with_source(wraps(command)(lambda source, **options: command(source.load(), **options)))
+
+
+def complete_kind(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
+    return [kind.__name__ for kind in all_kinds() if kind.__name__.lower().startswith(typed.lower())]
+
+
+def complete_target(context: click.Context, option: click.Parameter, typed: str) -> list[str]:
+    return [name for name in (DIRECT, *file_targets()) if name.startswith(typed)]

@@ -1,33 +1,38 @@
+from pathlib import Path
 from typing import Any
 
 import click
 
 from reconciler.cli.console import say
-from reconciler.cli.options import apply_options, format_option, plan_options, with_deployment
-from reconciler.cli.planning import FORMATS, apply_and_show, preview, print_json
+from reconciler.cli.options import apply_options, complete_target, format_option, plan_options, with_source
+from reconciler.cli.planning import FORMATS, Applying, plan_and_apply, preview, print_json, show_plan
 from reconciler.cli.sandbox import sandbox_option, sandboxed
+from reconciler.cli.source import Source
 from reconciler.deployment import Deployment
 from reconciler.engine.marks import DIRECT
 from reconciler.errors import ReconError
+from reconciler.saved_plans import PlanMoved, load_plan, read_saved
 from reconciler.views.text import plan_lines
 
 
 @click.command("update")
-@click.option("--target", default=DIRECT, show_default=True, help="aws, terraform, cloudformation or a plug-in's.")
 @click.option(
-    "--out", type=click.Path(file_okay=False), metavar="DIR", help="Where a file target writes.  [default: out/TARGET]"
+    "--target", default=DIRECT, shell_complete=complete_target, help="aws (default), terraform or cloudformation."
 )
+@click.option("--out", type=click.Path(file_okay=False), help="Where a file target writes.  [default: out/TARGET]")
 @click.option("--imports", is_flag=True, help="With --target=terraform: add import blocks for what exists.")
+@click.option("--plan", "saved", type=click.Path(dir_okay=False, path_type=Path), help="A plan from `diff --save`.")
 @apply_options
 @plan_options
 @sandbox_option
 @format_option(*FORMATS)
-@with_deployment
+@with_source
 def command(
-    deployment: Deployment,
+    source: Source,
     target: str,
     out: str | None,
     imports: bool,
+    saved: Path | None,
     yes: bool,
     no_lock: bool,
     lock_timeout: float,
@@ -37,22 +42,19 @@ def command(
 ) -> None:
     """Show the plan and, with --yes, apply it. With a file target, write the files."""
     if target != DIRECT:
-        _refuse(f"--target={target}", sandbox=sandbox, **options)
-        paths = deployment.render(target, out or f"out/{target}", imports=imports)
+        _refuse(f"--target={target}", sandbox=sandbox, plan=saved, **options)
+        paths = source.load().render(target, out or f"out/{target}", imports=imports)
         print_json({"files": paths}) if form == "json" else say("\n".join(f"Wrote {path}" for path in paths))
         return
     _refuse(f"--target={DIRECT}", out=out, imports=imports)
-    with sandboxed(deployment, sandbox) as deployment:
-        if not yes:
-            preview(deployment.plan(**options), form)
-            return
-        apply_and_show(
-            lambda on_plan, on_event: deployment.apply(
-                lock=not no_lock, lock_timeout=lock_timeout, on_event=on_event, on_plan=on_plan, **options
-            ),
-            form,
-        )
-        if sandbox:
+    locking = {"lock": not no_lock, "lock_timeout": lock_timeout}
+    if saved:
+        _refuse("--plan, which holds its own options", sandbox=sandbox, **options)
+        _apply_saved(source.completed_by(read_saved(saved)["source"], saved).load(), saved, yes, form, locking)
+        return
+    with sandboxed(source.load(), sandbox) as deployment:
+        plan_and_apply(deployment, yes, form, locking, options)
+        if sandbox and yes:
             _show_convergence(deployment, options["only"], form)
 
 
@@ -62,8 +64,22 @@ def _refuse(choice: str, **options: Any) -> None:
         raise click.UsageError(f"--{given[0].replace('_', '-')} does not go with {choice}")
 
 
+def _apply_saved(deployment: Deployment, saved: Path, yes: bool, form: str, locking: dict[str, Any]) -> None:
+    try:
+        plan = load_plan(deployment, saved)
+    except PlanMoved as moved:
+        show_plan(moved.plan, form)
+        raise
+    if not yes:
+        preview(plan, form)
+        return
+    with Applying(form) as applying:
+        applying.on_plan(plan)
+        applying.result = plan.apply(on_event=applying.on_event, **locking)
+
+
 def _show_convergence(deployment: Deployment, only: tuple[str, ...], form: str) -> None:
     second = deployment.plan(only=only)
-    say("Second plan: " + "\n".join(text for text, _ in plan_lines(second)), err=form == "json")
+    say("Second plan: " + "\n".join(text for text, _ in plan_lines(second)), err=form != "text")
     if second.changes:
         raise ReconError("the second plan in the sandbox is not empty")

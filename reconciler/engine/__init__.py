@@ -14,6 +14,7 @@ from reconciler.engine.markers import (
     Local,
     OnCreate,
     Parse,
+    Private,
     Required,
     Sensitive,
     Separate,
@@ -37,6 +38,7 @@ from reconciler.errors import Problem, ReconError
 __all__ = [
     "Action", "Change", "Changes", "Check", "Compare", "Default", "Denied", "FileTarget", "Graph", "Immutable",
     "Json", "Link", "Local", "Mark", "Model", "NeedsReplacement", "OnCreate", "Output", "Outputs", "Parse",
-    "Problem", "ReconError", "Required", "Sensitive", "Separate", "Task", "To", "Unclear", "Unordered", "Verbatim",
-    "WriteOnly", "between", "compared_as", "has_references", "in_parallel", "is_known", "matches", "model",
+    "Private", "Problem", "ReconError", "Required", "Sensitive", "Separate", "Task", "To", "Unclear", "Unordered",
+    "Verbatim", "WriteOnly", "between", "compared_as", "has_references", "in_parallel", "is_known", "matches",
+    "model",
 ]  # fmt: skip

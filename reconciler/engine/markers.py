@@ -14,10 +14,11 @@ class Flag(Enum):
     WriteOnly = "sent, but never compared"
     Local = "steers recon: neither sent nor compared"
     Sensitive = "never shown or written to a file"
+    Private = "may hold secrets, so `recon import` leaves it out"
     Verbatim = "holds no references"
 
 
-Required, Immutable, Unordered, Separate, WriteOnly, Local, Sensitive, Verbatim = Flag
+Required, Immutable, Unordered, Separate, WriteOnly, Local, Sensitive, Private, Verbatim = Flag
 
 
 class To(NamedTuple):

@@ -253,6 +253,10 @@ class Task(Model):
         """On a live thing: why it is the service's to manage and not the user's, if so."""
         return ""
 
+    def made_elsewhere(self, cloud: Any) -> str:
+        """On a live thing, for `recon import`: what other tool manages it, if that can be told."""
+        return ""
+
     # Planning
 
     def diff(self, actual: Self | None) -> dict[str, Change]:

@@ -1,0 +1,221 @@
+"""A manifest, written from what exists."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+from graphlib import TopologicalSorter
+from typing import Any, NamedTuple
+
+import yaml
+
+from reconciler.deployment import Deployment
+from reconciler.engine import Local, Model, OnCreate, Sensitive, Task, To, Verbatim, WriteOnly
+from reconciler.engine.graph import add_where_acyclic
+from reconciler.engine.markers import Private
+from reconciler.engine.references import Reference, escape, map_texts, texts
+from reconciler.engine.registry import all_kinds, kind_named
+from reconciler.engine.run import Run
+from reconciler.engine.spec import Options
+from reconciler.engine.structure import from_mapping
+from reconciler.errors import Problem, ReconError
+from reconciler.manifest.survey import Selection, Survey
+
+Entry = dict[str, Any]
+
+
+class Imported(NamedTuple):
+    text: str
+    tasks: int
+    skipped: Sequence[str]
+    warnings: Sequence[Problem]
+
+
+def import_manifest(deployment: Deployment, selection: Selection) -> Imported:
+    """`deployment` has no tasks: it gives the name, and where to look."""
+    kinds = list(map(kind_named, selection.kinds)) or [k for k in all_kinds() if k.provider.name == selection.provider]
+    graph = deployment.graph()
+    graph.providers = {kind.provider.name: kind.provider for kind in kinds}
+    run = Run(graph, Options())
+    run.importing = True
+    header: Entry = {"name": deployment.name}
+    for provider in run.providers.values():
+        provider.check()
+    if aws := run.providers.get("aws"):
+        header |= {"region": aws.regions()[0], "account": aws.attribute("account_id", None)}
+
+    survey = Survey(run, selection)
+    things = survey.chosen()
+    while True:
+        writer = _Writer(survey, things)
+        entries = writer.entries()
+        if not (faulty := _faults(deployment.replaced(region=header.get("region")), entries)):
+            break
+        for thing, problem in faulty.items():
+            survey.skip(thing, f"a manifest cannot say it: {problem}")
+        # Adopted without one of its children, a parent would show that child as a leftover.
+        sharing = {survey.parent(thing) for thing in faulty if not thing.markable}
+        gone = set(map(_listed, faulty))
+        things = [
+            thing.replaced(exclusive=False) if _listed(thing) in sharing else thing
+            for thing in things
+            if thing not in faulty and survey.parent(thing) not in gone
+        ]
+    skipped = sorted(survey.skipped + writer.left_out)
+    return Imported(_as_yaml(header, list(entries.values()), skipped), len(entries), skipped, run.warnings)
+
+
+def _listed(thing: Task) -> Task:
+    """The thing as it was before it was read in full, which is what links lead to."""
+    return getattr(thing, "listed", thing)
+
+
+class _Writer:
+    def __init__(self, survey: Survey, things: list[Task]) -> None:
+        self.survey, self.things = survey, things
+        self.left_out: list[str] = []
+        self.names = self._names()
+        self._by_arn = {arn: thing for thing in things if (arn := (thing.outputs or {}).get("arn"))}
+        self._needs: dict[Task, set[Task]] = {_listed(thing): set() for thing in things}
+
+    def entries(self) -> dict[Task, Entry]:
+        """In the order of their links, so that the file reads from the ground up."""
+        keys = Counter((type(thing), thing.key()) for thing in self.things)
+        entries = {}
+        for thing in self.things:
+            name = self.names[_listed(thing)]
+            entry: Entry = {"kind": type(thing).__name__, "name": escape(name)} | self._fields(thing, thing)
+            if "existing_id" in thing.fields():
+                named = (entry.get("tags") or {}).get("Name") == name
+                if named:
+                    del entry["tags"]["Name"]
+                if not named or keys[type(thing), thing.key()] > 1:
+                    entry["existing_id"] = (thing.outputs or {})["id"]
+            if thing.mark and thing.mark.protect:
+                entry["protect"] = True
+            entries[thing] = {field: value for field, value in entry.items() if value != {} or field != "tags"}
+        self._refer_by_arn(entries)
+        depth: dict[Task, int] = {}
+        for each in TopologicalSorter(self._needs).static_order():
+            depth[each] = max((depth[needed] + 1 for needed in self._needs[each]), default=0)
+
+        def place(thing: Task) -> tuple[int, str, str]:
+            parent = None if thing.markable else self.survey.parent(thing)
+            return (
+                (*place(parent)[:2], self._id(thing))
+                if parent in depth and parent
+                else (depth[_listed(thing)], self._id(thing), "")
+            )
+
+        return {thing: entries[thing] for thing in sorted(entries, key=place)}
+
+    def _names(self) -> dict[Task, str]:
+        names, used = {}, set()
+        for thing in sorted(self.things, key=lambda thing: str(thing.identity())):
+            name = thing.name
+            if Local in thing.fields()["name"].flags:  # the name is only a label, and so is ours to choose
+                ours = thing.mark and thing.mark.kind == type(thing).__name__ and not thing.parent_field()
+                name = thing.mark.task_id.partition("/")[2] if ours and thing.mark else name
+                name = stem = re.sub(r'[\x00-\x1f\x7f{}"\\$]+', "-", name).strip() or "unnamed"
+                scope = type(thing), self.survey.parent(thing)
+                for number in range(2, len(self.things) + 2):
+                    if (scope, name) not in used:
+                        break
+                    name = f"{stem}-{number}"
+                used.add((scope, name))
+            names[_listed(thing)] = name
+        return names
+
+    def _id(self, thing: Task) -> str:
+        parent = self.survey.parent(thing)
+        prefix = f"{self._id(parent).partition('/')[2]}/" if parent in self.names and parent else ""
+        return f"{type(thing).__name__}/{prefix}{self.names[_listed(thing)]}"
+
+    def _fields(self, model: Model, thing: Task) -> Entry:
+        entry = {}
+        for field, value in sorted(model.set_fields(), key=lambda item: item[0].name == "tags"):
+            if model is thing and field.name in Task.fields():
+                continue
+            if (Local in field.flags and field.name != "exclusive") or field.flags & {Sensitive, WriteOnly}:
+                continue
+            if field.is_default(value) and not (field.mandatory or field.marker(OnCreate) is not None):
+                continue
+            if Private in field.flags:
+                self.left_out.append(f"the {field.name} of {self._id(thing)}: it may hold secrets")
+            elif (written := self._value(value, field.link, thing)) != {} or not isinstance(value, Model):
+                entry[field.name] = written
+        return entry
+
+    def _value(self, value: Any, link: To | None, thing: Task) -> Any:
+        if isinstance(value, Model):
+            return self._fields(value, thing)
+        if isinstance(value, list | tuple):
+            return [self._value(item, link, thing) for item in value]
+        target = link and self.survey.linked(link.kind, link.attribute, value)
+        if link and target in self.names and target:
+            self._needs[_listed(thing)] |= {target} - {_listed(thing)}
+            return self._id(target).partition("/")[2]
+        if link and target and not link.kind.from_outside(value, link.attribute):
+            return (target.outputs or {}).get("arn", value)
+        return map_texts(value, escape)
+
+    def _refer_by_arn(self, entries: dict[Task, Entry]) -> None:
+        """ARNs in text become references too, unless that would close a cycle."""
+
+        def target_of(text: str) -> tuple[Task | None, str]:
+            bucket, slash, rest = text.partition("/")
+            return (self._by_arn[text], "") if text in self._by_arn else (self._by_arn.get(bucket), slash + rest)
+
+        wishes = [
+            (_listed(thing), _listed(target))
+            for thing, entry in entries.items()
+            for _, text in texts(entry)
+            if (target := target_of(text)[0])
+        ]
+        add_where_acyclic(self._needs, wishes)
+
+        def referring(needed: set[Task], text: str) -> str:
+            target, rest = target_of(text)
+            return f"{Reference(self._id(target), 'arn')}{rest}" if target and _listed(target) in needed else text
+
+        for thing, entry in entries.items():
+            for name in entry.keys() - {field.name for field in thing.fields().values() if Verbatim in field.flags}:
+                entry[name] = map_texts(entry[name], partial(referring, self._needs[_listed(thing)]))
+
+
+def _faults(deployment: Deployment, entries: dict[Task, Entry]) -> dict[Task, str]:
+    """The things whose entries would not validate."""
+    tasks = {
+        thing: from_mapping(type(thing), {key: value for key, value in entry.items() if key != "kind"}, [])
+        for thing, entry in entries.items()
+    }
+    try:
+        deployment.replaced(tasks=list(tasks.values())).graph()
+    except ReconError as error:
+        by_id = {task.task_id: thing for thing, task in tasks.items()}
+        if not all(problem.task in by_id for problem in error.problems):
+            raise
+        return {by_id[problem.task]: str(problem._replace(task="", remedy="")) for problem in error.problems}
+    return {}
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.Node:
+        return self.represent_scalar("tag:yaml.org,2002:str", str(text), "|" if "\n" in text else None)
+
+
+_Dumper.add_multi_representer(str, _Dumper.represent_text)
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_multi_representer(dict, _Dumper.represent_dict)
+
+
+def _as_yaml(header: Entry, entries: list[Entry], skipped: list[str]) -> str:
+    def dump(value: Any) -> str:
+        return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+
+    comments = "".join(f"#   {line if line.isprintable() else ascii(line)}\n" for line in skipped)
+    tasks = "\n".join(dump([entry]) for entry in entries)
+    return f"{dump(header)}\ntasks:\n{tasks}" + (f"\n# Not imported:\n{comments}" if skipped else "")

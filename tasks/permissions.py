@@ -1,0 +1,54 @@
+"""The IAM policies that a deployment needs, from what its kinds declare."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from reconciler.engine import Graph, Task
+from reconciler.engine.registry import all_kinds
+from reconciler.targets.aws.actions import iam_action
+from reconciler.targets.aws.lease import ACTIONS as LEASE_ACTIONS
+from reconciler.tasks.aws import AwsTask
+
+
+def policies(graph: Graph) -> dict[str, Any]:
+    """The policy for planning and the one for applying; neither if the deployment does not use AWS."""
+    if "aws" not in graph.providers:
+        return {}
+    written = {type(task) for task in graph.tasks.values() if task.writes}
+    linked = {outside.link.kind for mentions in graph.outside.values() for outside in mentions}
+    parents = {field.link.kind for kind in graph.kinds if (field := kind.parent_field()) and field.link}
+    # A parent's undeclared children are read as leftovers, and deleted with it.
+    children = {
+        k for k in all_kinds() if (f := k.parent_field()) and f.link and f.link.kind in written and not k.markable
+    }
+    reading = _actions(all_kinds(), "sweep") | _actions({*graph.kinds, *linked, *parents, *children}, "read")
+    writing = _actions(written, "write") | {each for each in _actions(children, "write") if _removes(each)}
+
+    settings = graph.spec.settings["aws"]
+    parameters = f"arn:*:ssm:{settings.region or '*'}:{settings.account or '*'}:parameter/recon/{graph.spec.name}/*"
+    read = _statement("Read", reading)
+    write = [_statement("Write", writing - reading - set(LEASE_ACTIONS))] if writing else []
+    return {"plan": _policy(read), "apply": _policy(read, *write, _statement("Lease", LEASE_ACTIONS, parameters))}
+
+
+def _actions(kinds: Iterable[type[Task]], group: str) -> set[str]:
+    return {
+        name if ":" in name else iam_action(kind.service, name)
+        for kind in kinds
+        if issubclass(kind, AwsTask)
+        for name in getattr(kind.permissions, group).split()
+    }
+
+
+def _removes(action: str) -> bool:
+    return action.partition(":")[2].startswith(
+        ("Delete", "Detach", "Remove", "Revoke", "Disassociate", "Untag", "Change")
+    )
+
+
+def _statement(sid: str, actions: Iterable[str], resource: str = "*") -> dict[str, Any]:
+    return {"Sid": sid, "Effect": "Allow", "Action": sorted(actions), "Resource": resource}
+
+
+def _policy(*statements: dict[str, Any]) -> dict[str, Any]:
+    return {"Version": "2012-10-17", "Statement": list(statements)}
