@@ -177,7 +177,7 @@ class _Linker:
         elif task := self._depend(source, path):
             output = task.output(attribute)
             if output is None:
-                known = task.declared_outputs()
+                known = task.attributes()
                 remedy = suggest(attribute, known, f"It has: {', '.join(known) or 'none'}.")
                 self.problems.append(Problem(f"{task.task_id} has no attribute {attribute!r}", remedy, path))
             elif output.sensitive:

@@ -1,6 +1,6 @@
 """The base of every kind."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path as FilePath
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
@@ -141,6 +141,10 @@ class Task(Model):
 
     def output(self, attribute: str) -> Output | None:
         return self.declared_outputs().get(attribute)
+
+    def attributes(self) -> Collection[str]:
+        """The names that `output` knows, to suggest for a misspelt one."""
+        return self.declared_outputs().keys()
 
     def key(self) -> Hashable:
         """What a live thing must have in common with this task to be it, marks aside."""
