@@ -2,6 +2,7 @@
 
 from reconciler.targets.terraform.blocks import (
     Block,
+    Call,
     Expression,
     Tf,
     TfData,
@@ -12,4 +13,15 @@ from reconciler.targets.terraform.blocks import (
 )
 from reconciler.targets.terraform.module import Terraform
 
-__all__ = ["Block", "Expression", "Terraform", "Tf", "TfData", "local_name", "lookup", "provider_arguments", "render"]
+__all__ = [
+    "Block",
+    "Call",
+    "Expression",
+    "Terraform",
+    "Tf",
+    "TfData",
+    "local_name",
+    "lookup",
+    "provider_arguments",
+    "render",
+]

@@ -34,6 +34,13 @@ class Expression(NamedTuple):
     code: str
 
 
+class Call(NamedTuple):
+    """A function of Terraform's, such as base64encode, applied to text that may hold references."""
+
+    function: str
+    text: str
+
+
 class Block(NamedTuple):
     """A resource. `suffix` tells apart a task's blocks of one type. None leaves an argument out."""
 

@@ -14,6 +14,7 @@ from reconciler.engine.task import Task
 from reconciler.errors import Problem, ReconError
 from reconciler.targets.terraform.blocks import (
     Block,
+    Call,
     Expression,
     Tf,
     TfData,
@@ -24,6 +25,7 @@ from reconciler.targets.terraform.blocks import (
 )
 
 _VERSIONS = {"aws": ">= 6.0", "consul": ">= 2.20"}
+_IN_QUOTES = {code: f"\\u{code:04x}" for code in range(32)} | str.maketrans({"\n": r"\n", '"': r"\"", "\\": r"\\"})
 _PROVIDER_DATA = {
     Reference("aws", "account_id"): ("aws_caller_identity", "account_id"),
     Reference("aws", "partition"): ("aws_partition", "partition"),
@@ -74,6 +76,12 @@ class Terraform(FileTarget):
     def address(self, task: Task, type_: str = "", suffix: str = "") -> str:
         return f"{type_ or Tf.type_of(task)}.{local_name(task, suffix)}"
 
+    def data(self, task: Task, block: Block) -> str:
+        """Add a data source that a task needs, and give its address."""
+        name = local_name(task, type(task).__name__)
+        self._blocks["data"][block.type][name] = self._body(task, block)
+        return f"data.{block.type}.{name}"
+
     def _add(self, task: Task) -> None:
         self._task = task
         for block in render(task, self):
@@ -105,18 +113,21 @@ class Terraform(FileTarget):
         if isinstance(value, Expression):
             self._used.update(re.findall(r"(?=\b(\w+\.[\w-]+))", value.code))
             return f"${{{value.code}}}"
+        if isinstance(value, Call):
+            return f'${{{value.function}("{self._template(value.text, quoted=True)}")}}'
         if isinstance(value, Json):
             return self._template(json_text(value), in_json=True)
         if isinstance(value, Mapping):
             return {self._template(key): self._encoded(item) for key, item in value.items()}
         return [self._encoded(item) for item in value] if isinstance(value, list | tuple) else value
 
-    def _template(self, text: str, in_json: bool = False) -> str:
+    def _template(self, text: str, in_json: bool = False, quoted: bool = False) -> str:
         if not unicodedata.is_normalized("NFC", text):
             raise ValueError("holds text that Terraform would change, as it is not in Unicode's composed form (NFC)")
         template = ""
         for part in parse(text) if OPEN in text else [text]:
             if isinstance(part, str):
+                part = part.translate(_IN_QUOTES) if quoted else part
                 template += part.replace("${", "$${").replace("%{", "%%{")
                 continue
             code = self.code(part)
@@ -146,9 +157,7 @@ class Terraform(FileTarget):
         if marker.refusal:
             raise ReconError(f"{reference} is not available: {marker.refusal}")
         if isinstance(marker, TfData) and marker.encode:
-            block, name = marker.encode(task), local_name(task, type(task).__name__)
-            self._blocks["data"][block.type][name] = self._body(task, block)
-            return f"data.{block.type}.{name}.{marker.name}"
+            return f"{self.data(task, marker.encode(task))}.{marker.name}"
         if not task.is_wanted:
             return self._looked_up(task, attribute, marker)
         if marker.encode:
