@@ -133,9 +133,12 @@ class Cloud:
         def index() -> dict[Hashable, list[_T]]:
             found: dict[Hashable, list[_T]] = defaultdict(list)
             for thing in self.all(type(task)):
-                found["key", thing.key()].append(thing)
                 if task.markable and thing.mark and thing.mark.owner == self.owner:
                     found["mark", thing.mark.task].append(thing)
+                    other = self.graph.tasks.get(thing.mark.task_id)
+                    if isinstance(other, type(task)) and other.writes:
+                        continue  # it is that task's, even if another shares its Name tag
+                found["key", thing.key()].append(thing)
             return found
 
         found = self.shared((type(task), Mark), index)

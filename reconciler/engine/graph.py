@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple, TypeVar
 
+from reconciler.engine.cloud import Memo
 from reconciler.engine.markers import To
 from reconciler.engine.references import Reference, only_reference, parse, texts
 from reconciler.engine.spec import Spec
@@ -36,6 +37,8 @@ class Graph:
         self.templated: dict[str, set[str]] = defaultdict(set)
         """The fields of each task that hold references."""
         self.providers = {type_.name: type_ for type_ in (*spec.providers, *(t.provider for t in tasks.values()))}
+        self.shared = Memo()
+        """`shared(key, work)` spares each task of a kind the same survey of the others."""
         self._by_kind: dict[type, list[str]] = defaultdict(list)
         self._by_short_id: dict[str, list[str]] = defaultdict(list)
         self._linking: dict[tuple[type, str], dict[str, list[str]]] = {}
