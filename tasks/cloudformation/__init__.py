@@ -1,3 +1,6 @@
-"""CloudFormation kinds."""
+"""CloudFormation stacks."""
 
-__all__: list[str] = []
+from reconciler.tasks.cloudformation import file_targets as file_targets  # registers its renderers
+from reconciler.tasks.cloudformation.stack import Stack
+
+__all__ = ["Stack"]

@@ -1,0 +1,63 @@
+"""A stack in Terraform, and as a nested stack in CloudFormation."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from reconciler.engine.references import escape
+from reconciler.targets import cloudformation, terraform
+from reconciler.targets.cloudformation import Resource, logical_id
+from reconciler.targets.terraform import Block, Expression
+from reconciler.tasks.cloudformation.source import Source, https_url
+from reconciler.tasks.cloudformation.stack import Stack
+
+_ONLY_ON_CREATE = ["disable_rollback", "on_failure", "timeout_in_minutes"]
+
+
+def _plain(stack: Stack) -> tuple[Stack, Source]:
+    """Less what only restates the service's defaults, which a target then need not refuse."""
+    assert stack.source is not None
+    unset = {field.name: None for field, value in stack.set_fields() if field.is_default(value)}
+    if stack.on_failure:
+        unset["disable_rollback"] = None
+    return stack.replaced(**unset), stack.source
+
+
+def _url(source: Source) -> str:
+    return https_url(source.bucket, source.key, source.s3_region)
+
+
+@terraform.render.register
+def _(task: Stack, module: Any) -> Iterator[Block]:
+    stack, source = _plain(task)
+    template: dict[str, Any]
+    if source.bucket or not source.body:
+        template = {"template_url": _url(source)}
+    elif source.is_large:
+        upload = {"bucket": stack.template_bucket, "key": source.upload_key, "content": escape(source.body.text)}
+        yield Block("aws_s3_object", upload, "template")
+        address = module.address(stack, "aws_s3_object", "template")
+        template = {
+            "template_url": Expression(f'format("https://%s.s3.amazonaws.com/%s", {address}.bucket, {address}.key)')
+        }
+    else:
+        template = {"template_body": escape(source.body.text)}
+    # Terraform would replace the stack, and all that is in it, over a setting that matters only to its create.
+    yield Block.of(stack, **template, lifecycle={"ignore_changes": _ONLY_ON_CREATE})
+
+
+@terraform.lookup.register
+def _(task: Stack, module: Any) -> Block:
+    return Block("aws_cloudformation_stack", {"name": task.name})
+
+
+@cloudformation.render.register
+def _(task: Stack, template: Any) -> Iterator[Resource]:
+    stack, source = _plain(task)
+    metadata: dict[str, Any] = {"Capabilities": stack.capabilities} if stack.capabilities else {}
+    if source.bucket or not source.body:
+        url = _url(source)
+    else:
+        url = f"{logical_id(stack)}.{'json' if source.body.text.lstrip().startswith('{') else 'yaml'}"
+        template.companions[url] = source.body.text
+        metadata["cfn-lint"] = {"config": {"ignore_checks": ["W3002"]}}  # it warns that a path must be packaged
+    yield Resource.of(stack, TemplateURL=url)._replace(attributes={"Metadata": metadata})

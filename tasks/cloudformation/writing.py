@@ -1,0 +1,117 @@
+"""Creating, updating and deleting a stack."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from reconciler.engine import Changes, Problem, ReconError, is_known
+from reconciler.targets.aws import AwsCloud, AwsError
+from reconciler.targets.aws.tags import mark_tags, tag_list
+from reconciler.tasks.cloudformation import statuses
+from reconciler.tasks.cloudformation.change_sets import change_set, says_nothing_to_do
+from reconciler.tasks.cloudformation.deployed import describe
+from reconciler.tasks.cloudformation.operations import Item, Operation, new_token
+
+if TYPE_CHECKING:
+    from reconciler.tasks.cloudformation.stack import Stack
+
+PROTECTION = "enable_termination_protection"
+
+
+def create(cloud: AwsCloud, stack: "Stack") -> Item:
+    listed = cloud.match(stack)
+    if listed and listed.deployed.status == statuses.SHELL:
+        shell = describe(cloud, listed.deployed.id)
+        if shell["StackStatus"] == statuses.SHELL:
+            delete(cloud, shell["StackId"], stack.patience)
+    request = _request(cloud, stack, None) | stack.request(["timeout_in_minutes", PROTECTION])
+    request |= stack.request(["on_failure" if stack.on_failure else "disable_rollback"])  # the API takes only one
+    reply = stack.api(cloud).create_stack(StackName=stack.name, ClientRequestToken=new_token(), **request)
+    return Operation(cloud, reply["StackId"], stack.patience).finish("CREATE_COMPLETE")
+
+
+def update(cloud: AwsCloud, stack: "Stack", actual: "Stack", changes: Changes) -> Item:
+    api, operation = stack.api(cloud), Operation(cloud, actual.deployed.id, stack.patience)
+    if actual.deployed.status not in statuses.UPDATABLE:  # our own create, whose reply was lost, has failed
+        operation.finish("CREATE_COMPLETE")
+    if PROTECTION in changes:
+        api.update_termination_protection(StackName=actual.deployed.id, **stack.request([PROTECTION]))
+    if not changes.keys() - {PROTECTION}:
+        return dict(actual.raw)
+
+    item = describe(cloud, actual.deployed.id)
+    if statuses.is_busy(item["StackStatus"]) or item.get("LastUpdatedTime") != actual.raw.get("LastUpdatedTime"):
+        raise ReconError("was changed by someone else after the plan read it", remedy="Run again.")
+    request = _request(cloud, stack, actual)
+    is_half_updated = item["StackStatus"] == statuses.HALF_UPDATED
+    with change_set(cloud, item, request | _nesting(stack), stack.patience) as ready:
+        if ready:
+            steps = list(ready.steps())
+            for line in list(map(str, steps)) or ["changes no resource"]:
+                cloud.run.tell(f"change set: {line}")
+            if (losses := [step for step in steps if step.loses_data]) and not stack.may_lose_data(cloud):
+                remedy = f"Nothing was changed. If that is meant, pass --replace {stack.task_id}."
+                raise ReconError(*(Problem(f"the update would {step}, which holds data", remedy) for step in losses))
+            operation.expect(item)
+            # A stack that failed with rollback off takes only an update with rollback off.
+            return ready.execute(operation, disable_rollback=is_half_updated)
+
+    if is_half_updated:
+        remedy = f"Change what failed, or run `aws cloudformation rollback-stack --stack-name {item['StackName']}`."
+        raise ReconError(f"is {statuses.HALF_UPDATED}, and CloudFormation finds nothing to change", remedy=remedy)
+    # A change set that touches no resource may count as empty, although the stack's own tags or role differ.
+    if changes.keys() & {"tags", "mark", "role_arn"}:
+        operation.expect(item)
+        try:
+            api.update_stack(StackName=item["StackId"], ClientRequestToken=new_token(), **request)
+            return operation.finish("UPDATE_COMPLETE")
+        except AwsError as error:
+            if not says_nothing_to_do(error.message):
+                raise
+    if ignored := [field for field, change in changes.items() if not change.unsure and field != PROTECTION]:
+        message = f"CloudFormation finds nothing to update, so this still differs: {', '.join(ignored)}"
+        cloud.run.warn(message, "It is deployed with the next change to a resource.")
+    return item
+
+
+def preview(cloud: AwsCloud, stack: "Stack", actual: "Stack") -> Iterator[str]:
+    """CloudFormation's own account of an update."""
+    if not is_known([stack.parameters, stack.tags, stack.role_arn]):
+        yield "no change set: some values are not known until the apply"
+    elif stack.source and stack.source.is_large and stack.template_bucket:
+        yield "no change set: the template would have to be uploaded"
+    else:
+        request = _request(cloud, stack, actual) | _nesting(stack)
+        with change_set(cloud, actual.raw, request, stack.patience, preview=True) as ready:
+            steps = list(ready.steps()) if ready else []
+        yield from (f"change set: {step}{', which holds data' * step.loses_data}" for step in steps)
+        if not steps:
+            yield "change set: changes no resource"
+
+
+def delete(cloud: AwsCloud, stack_id: str, seconds: float) -> None:
+    item: Item = describe(cloud, stack_id)
+    # A create can be cut short. Anything else must end first.
+    if statuses.is_busy(item["StackStatus"]) and item["StackStatus"] != "CREATE_IN_PROGRESS":
+        item = Operation(cloud, stack_id, seconds).wait()
+    if item["StackStatus"] != statuses.GONE:
+        operation = Operation(cloud, stack_id, seconds)
+        operation.expect(item)
+        cloud.client("cloudformation").delete_stack(StackName=stack_id, ClientRequestToken=new_token())
+        operation.finish(statuses.GONE)
+
+
+def _request(cloud: AwsCloud, stack: "Stack", actual: "Stack | None") -> dict[str, Any]:
+    assert stack.source is not None
+    parameters = [{"ParameterKey": name, "ParameterValue": value} for name, value in stack.given.items()]
+    kept = [{"ParameterKey": name, "UsePreviousValue": True} for name in sorted(stack.kept(actual))]
+    tags = stack._tags_after(actual) if actual else stack.tags or {}
+    return {
+        **stack.source.argument(cloud, stack.template_bucket),
+        **stack.request(["capabilities", "role_arn"]),
+        "Parameters": [*parameters, *kept],
+        "Tags": tag_list({**tags, **mark_tags(stack.mark)}),
+    }
+
+
+def _nesting(stack: "Stack") -> dict[str, bool]:
+    return {"IncludeNestedStacks": True} if stack.body and stack.body.nests else {}
