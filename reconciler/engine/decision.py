@@ -6,6 +6,7 @@ from reconciler.engine.cloud import Cloud
 from reconciler.engine.compare import Change, Changes
 from reconciler.engine.failures import Denied, NeedsReplacement
 from reconciler.engine.graph import located
+from reconciler.engine.markers import Immutable
 from reconciler.engine.marks import DIRECT, Mark, marked_id
 from reconciler.engine.model import plain
 from reconciler.engine.plan import Action, Verb
@@ -86,7 +87,25 @@ class Decider:
             target = mark.target if mark and not self.options.adopt else DIRECT
             ours = wanted.mark_as(Mark(cloud.owner, marked_id(task.task_id), target, protect))
             wanted, hoped = wanted.replaced(mark=ours), hoped.replaced(mark=ours)
-        return self._write(wanted, hoped, actual, mark, cloud)
+        return self._write(wanted, hoped, actual and self._after_replacements(task, actual), mark, cloud)
+
+    def _after_replacements(self, task: Task, actual: Task) -> Task:
+        """Deleting a thing cuts the links to it, even if its successor has the same name."""
+        for field, held in task.set_fields() if self.replacing else ():
+            if field.link and not field.link.parent and Immutable not in field.flags:
+                linked = (self.graph.linked(item, Task) for item in (held if isinstance(held, list) else [held]))
+                replaced = (each for each in linked if each and self.actions[each.task_id].verb == "replace")
+                cut = [self.run.values[each.task_id].get(field.link.attribute) for each in replaced]
+                live = getattr(actual, field.name)
+                kept = (
+                    [item for item in live if item not in cut]
+                    if isinstance(live, list)
+                    else None
+                    if live in cut
+                    else live
+                )
+                actual = actual.replaced(**{field.name: kept})
+        return actual
 
     def _write(self, wanted: Task, hoped: Task, actual: Task | None, mark: Mark | None, cloud: Cloud) -> Action:
         task_id = wanted.task_id

@@ -24,7 +24,7 @@ class Mark(NamedTuple):
 
     @property
     def task_id(self) -> str:
-        return re.sub(r"=([0-9a-f]{1,5})=", lambda match: chr(int(match[1], 16)), self.task)
+        return re.sub(r"=([0-9a-f]{1,6})=", lambda match: chr(int(match[1], 16)), self.task)
 
 
 def marked_id(task_id: str) -> str:

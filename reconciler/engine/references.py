@@ -58,17 +58,22 @@ def compose(parts: Iterable[str | Reference]) -> str:
     plain = ""
     for part in parts:
         if isinstance(part, Reference):
-            pieces += escape(plain, before_more=True), str(part)
+            pieces += guard_end(escape(plain)), str(part)
             plain = ""
         else:
             plain += part
     return "".join(pieces) + escape(plain)
 
 
-def escape(text: str, before_more: bool = False) -> str:
-    """Plain text as declared text. `before_more` keeps a final `$` from joining a reference that follows."""
-    text = text.replace(OPEN, "$" + OPEN)
-    return text[:-1] + _DOLLAR if before_more and text.endswith("$") else text
+def escape(text: str) -> str:
+    """Plain text as declared text."""
+    return text.replace(OPEN, "$" + OPEN)
+
+
+def guard_end(declared: str) -> str:
+    """Keeps a final `$` from joining a reference that follows."""
+    bare = declared.rstrip("$")
+    return bare + _DOLLAR * (len(declared) - len(bare))
 
 
 def only_reference(value: object) -> Reference | None:

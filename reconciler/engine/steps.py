@@ -64,7 +64,7 @@ def _write(cloud: Cloud, action: Action) -> None:
             actual = actual or wanted.create(cloud)
             outputs = dict(actual.outputs or {})
             if creating:
-                run.made.update(outputs.values(), [wanted.name])
+                run.made.update(outputs.values(), [wanted.name] if wanted.markable else ())
             if changes := changes_of(wanted, actual):
                 outputs |= wanted.reconcile(cloud, actual, changes) or {}
         except Unclear as error:

@@ -54,7 +54,10 @@ class _Loader:
         for key, origin in self.origins.items():
             if key[:1] != ("variables",) and key:
                 holder = self.settings[key[0]] if len(key) == 2 else self.settings
-                holder[key[-1]] = self._expanded_setting(variables, key, holder[key[-1]])
+                try:
+                    holder[key[-1]] = self._expanded_setting(variables, key, holder[key[-1]])
+                except ReconError as error:
+                    raise ReconError(*map(origin.place, error.problems)) from None
                 self._collect(variables, origin)
         tasks = [task for entry, origin in self.entries if (task := self._task(entry, origin, variables))]
         self.settings["secrets"] = variables.secrets()

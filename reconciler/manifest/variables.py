@@ -8,7 +8,7 @@ from typing import Any
 
 from reconciler.documents import MAX_BYTES, MAX_DEPTH
 from reconciler.engine import Model, Parse, Verbatim
-from reconciler.engine.references import OPEN, escape, map_texts, resolve
+from reconciler.engine.references import OPEN, escape, guard_end, map_texts, resolve
 from reconciler.errors import Path, Problem, ReconError, suggest
 from reconciler.manifest.sources import FileText
 
@@ -89,8 +89,7 @@ class Variables:
         if isinstance(value, list | dict):
             self.problems.append(Problem(f"{match[0]} is a list or mapping, so it cannot be part of a text", path=path))
         text = _text(value)
-        joins_next = text.endswith("$") and match.string.startswith(("$", "{"), match.end())
-        return text[:-1] + escape("$", before_more=True) if joins_next else text
+        return guard_end(text) if match.string.startswith(("$", "{"), match.end()) else text
 
     def _value(self, match: re.Match[str], path: Path) -> Any:
         source, name = match.groups()

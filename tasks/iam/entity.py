@@ -53,6 +53,14 @@ class IamTagged(Tagged):
         else:
             self.api(cloud).call(f"untag_{self.noun}", {**actual.selector(), "TagKeys": list(remove)})
 
+    def read_tags(self, cloud: AwsCloud) -> list[Any]:
+        try:
+            return self.api(cloud).pages(f"list_{self.noun}_tags", "Tags", **self.selector())
+        except AwsError as error:
+            if not error.is_missing:
+                raise
+            return []  # it was deleted after it was listed
+
     def let_go(self, cloud: AwsCloud) -> None:
         """On a live thing: undo whatever IAM would refuse its deletion for."""
 
@@ -98,8 +106,8 @@ class IamEntity(IamTagged):
         api, wanted = cls.api(cloud), {name.lower() for name in cloud.wanted(cls)}
 
         def with_tags(thing: Self) -> Self:
-            tagged = thing.raw if "Tags" in thing.raw else api.optional(f"list_{cls.noun}_tags", **thing.selector())
-            return cls.from_reply(thing.raw, thing.outputs, tagged.get("Tags", ()))
+            tags = thing.raw["Tags"] if "Tags" in thing.raw else thing.read_tags(cloud)
+            return cls.from_reply(thing.raw, thing.outputs, tags)
 
         things = (
             cls.from_reply(item, {"arn": item["Arn"]}) for item in api.pages(operation, key, MaxItems=1000, **request)

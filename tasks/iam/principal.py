@@ -57,8 +57,7 @@ class Principal(IamEntity):
     @classmethod
     def _others_of_ours(cls, cloud: AwsCloud, wanted: Collection[str]) -> set[str]:
         def is_ours(name: str) -> bool:
-            reply = cls.api(cloud).optional(f"list_{cls.noun}_tags", **{f"{cls.noun.title()}Name": name})
-            mark = split_tags(reply.get("Tags", ()))[1]
+            mark = split_tags(cls.live(name=name).read_tags(cloud))[1]
             return bool(mark and mark.owner == cloud.owner)
 
         try:

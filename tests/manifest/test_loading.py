@@ -69,7 +69,7 @@ def test_every_error_comes_at_once_with_its_line_and_a_suggestion(write):
         ("name: a\ntasks:\n- IAMUser", 3, "must be a mapping"),
         ("name: a\ntasks: {kind: IAMUser}", 2, "must be a list"),
         ("tasks: []", 1, "is required"),
-        ("- a", 1, "must be a mapping"),
+        ("name: a\n---\n- a", 3, "must be a mapping"),
         ("name: a\naccount: 123", 2, "12 digits"),
         ("name: a\ntags: {'recon:owner': b}\ntasks:\n- {kind: IAMUser, name: u}", 4, "reserved"),
         ("name: a\ntasks:\n- {kind: IAMUser, name: u, region: eu-west-1}", 3, "no region"),

@@ -10,7 +10,10 @@ READ_ONLY, ADMIN = (f"arn:aws:iam::aws:policy/{name}" for name in ("ReadOnlyAcce
 
 
 def sized(characters):
-    return allow(resource="x" * (characters - len(json.dumps(allow(resource=""), separators=(",", ":")))))
+    return allow(
+        resource="arn:aws:s3:::"
+        + "x" * (characters - len(json.dumps(allow(resource="arn:aws:s3:::"), separators=(",", ":"))))
+    )
 
 
 def attached(aws):
