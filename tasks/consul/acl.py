@@ -120,9 +120,14 @@ class ACL(ConsulTask):
         return "it is built into Consul" if str(self.identity()).startswith("00000000-0000-0000-0000-") else ""
 
     def find(self, cloud: ConsulCloud) -> Self | None:
+        def index() -> dict[Hashable, Self]:
+            return {each.identity(): each for each in cloud.all(type(self))}
+
         named = identity.by_mark_or_name(cloud, self, self.existing_id or self.token)
-        token, secret = identity.find_token(cloud, self, self.existing_id, self.token, named and named.raw.token)
-        renamed = token and cloud.by_output(type(self), "id", token["AccessorID"])
+        token, secret = identity.find_token(
+            cloud, self, self.existing_id, self.token, named.raw.token if named else None
+        )
+        renamed = token and cloud.shared("ACLs by identity", index).get(token["AccessorID"])
         namesake = cloud.by_output(ConsulPolicy, "name", self.policy_name)
         # Found by name, it may also be a policy that is not ours, or one that a rename has already reached.
         known = (each.raw.policy for each in (named, renamed) if each)
@@ -220,11 +225,11 @@ class ACL(ConsulTask):
             ]
         else:
             values |= {sort: [] for sort in _OTHER_GRANTS}
-        if live.is_legacy():
-            values |= {"Rules": "", "Type": ""}
         if not live.token:
             values |= {"AccessorID": identity.new_accessor(cloud, self), "SecretID": self.token}
-        token = write(cloud, "token", live.token, Policies=[{"ID": id_} for id_ in links], **values)
+        # Written without its own rules, a legacy token becomes a current one.
+        upgraded = live.token and {name: value for name, value in live.token.items() if name not in ("Rules", "Type")}
+        token = write(cloud, "token", upgraded, Policies=[{"ID": id_} for id_ in links], **values)
         return identity.token_outputs(cloud, self, token, self.token)
 
     def delete(self, cloud: ConsulCloud) -> None:
@@ -239,6 +244,7 @@ def _(acl: ACL, module: Terraform) -> Iterator[Block]:
     Tf.render(acl, only=())  # refuses a chosen secret
     description = with_mark(acl.name, acl.mark)
     policies: list[Any] = []
+    body: dict[str, Any]
     if acl.rules is not None:
         body = {"name": acl.policy_name, "description": description, "rules": terraform_rules(acl.rules)}  # type: ignore[arg-type]
         yield Block("consul_acl_policy", body, "rules", lambda live: live.raw.policy and live.raw.policy["ID"])

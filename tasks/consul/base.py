@@ -21,6 +21,11 @@ def write(cloud: ConsulCloud, noun: str, live: Item | None, **values: Any) -> It
     return written
 
 
+def name_to_write(name: str, live: Item | None) -> str:
+    """Case makes no difference to a name, and Consul takes a change of it for a clash."""
+    return str(live["Name"]) if live and live["Name"].lower() == name.lower() else name
+
+
 def id_of(item: Item) -> str:
     return str(item.get("ID") or item["AccessorID"])
 

@@ -77,16 +77,16 @@ def _read_any(text: str) -> Pairs:
     for token, line in _tokens(text):
         if token == "{" and previous == "=":
             pieces.pop()
-        if token in ("{", "}"):
-            pieces.append(f"{token}\n")
-        elif token == "=":
-            pieces.append("= ")
-        elif token != "," or pieces[-1:] == [] or previous in ",{" or not pieces[-1].endswith("\n"):
-            if (word := _unquoted(token)) is None:
-                raise ValueError(f"line {line} of the rules has an unknown escape; write a backslash as \\\\")
-            pieces.append("," if token == "," else f"w{len(words)}" + ("\n" if previous == "=" else " "))
+        if token in ("{", "}", "="):
+            pieces.append(token)
+        elif (word := _unquoted(token)) is not None:
+            pieces.append(f"w{len(words)} ")
             words.append(word)
-        source_lines += [line] * (token != "," and pieces[-1].endswith("\n"))
+        else:
+            raise ValueError(f"line {line} of the rules has an unknown escape; write a backslash as \\\\")
+        if token in ("{", "}") or previous == "=":
+            pieces.append("\n")
+            source_lines.append(line)
         previous = token
     try:
         with _parsing:
@@ -110,7 +110,8 @@ def _tokens(text: str) -> Iterator[tuple[str, int]]:
             raise ValueError(f"line {line} of the rules has {what}")
         if depth > MAX_DEPTH:
             raise ValueError(f"line {line} of the rules nests deeper than the limit of {MAX_DEPTH} levels")
-        yield token, line
+        if token != ",":
+            yield token, line
         previous = token
     if depth:
         raise ValueError("the rules end before a { is closed")

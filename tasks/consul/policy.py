@@ -4,12 +4,12 @@ import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Self
 
-from reconciler.engine import Output, Unordered, is_known, matches, model
+from reconciler.engine import Output, Unordered, compared_as, is_known, matches, model
 from reconciler.targets import terraform
 from reconciler.targets.consul import ConsulCloud, Item
 from reconciler.targets.consul.settings import DATACENTER
 from reconciler.targets.terraform import Block, Terraform, Tf
-from reconciler.tasks.consul.base import UUID, ConsulObject, warn_of_other_holders
+from reconciler.tasks.consul.base import UUID, ConsulObject, name_to_write, warn_of_other_holders
 from reconciler.tasks.consul.rules import CURRENT_SYNTAX, Rules, live_rules, rules_text, terraform_rules
 
 MANAGEMENT = "global-management"
@@ -27,7 +27,11 @@ class ConsulPolicy(ConsulObject):
     noun = "policy"
 
     name: Annotated[
-        str, matches(r"[\w-]{1,128}", "1 to 128 letters, digits, _ and -"), Output(), "Unique, whatever its case."
+        str,
+        matches(r"[\w-]{1,128}", "1 to 128 letters, digits, _ and -"),
+        compared_as(str.lower),
+        Output(),
+        "Unique, whatever its case.",
     ]
     rules: Annotated[
         Rules, CURRENT_SYNTAX, Tf(None), "A list such as [{key_prefix: a/, policy: read}], HCL or JSON."
@@ -65,7 +69,11 @@ class ConsulPolicy(ConsulObject):
         warn_of_other_holders(cloud, self, self.id, "Policies")
 
     def body(self, cloud: ConsulCloud, live: Item | None) -> Mapping[str, Any]:
-        return {"Name": self.name, "Rules": text_to_write(cloud, live, self.rules), "Datacenters": self.datacenters}
+        return {
+            "Name": name_to_write(self.name, live),
+            "Rules": text_to_write(cloud, live, self.rules),
+            "Datacenters": self.datacenters,
+        }
 
 
 def rules_of(cloud: ConsulCloud, policy: Item, expected: Any) -> Any:

@@ -2,11 +2,11 @@ import re
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Annotated, Any
 
-from reconciler.engine import Output, matches, model
+from reconciler.engine import Output, compared_as, matches, model
 from reconciler.targets import terraform
 from reconciler.targets.consul import ConsulCloud, Item
 from reconciler.targets.terraform import Block, Terraform, Tf
-from reconciler.tasks.consul.base import UUID, warn_of_other_holders
+from reconciler.tasks.consul.base import UUID, name_to_write, warn_of_other_holders
 from reconciler.tasks.consul.grants import Grantee
 from reconciler.tasks.consul.policy import BUILT_IN, ConsulPolicy
 
@@ -19,7 +19,11 @@ class ConsulRole(Grantee):
     noun = "role"
 
     name: Annotated[
-        str, matches(r"[\w-]{1,256}", "1 to 256 letters, digits, _ and -"), Output(), "Unique, whatever its case."
+        str,
+        matches(r"[\w-]{1,256}", "1 to 256 letters, digits, _ and -"),
+        compared_as(str.lower),
+        Output(),
+        "Unique, whatever its case.",
     ]
 
     id = Output()
@@ -36,7 +40,7 @@ class ConsulRole(Grantee):
         return super().fields_of(item) | {"name": item["Name"]}
 
     def body(self, cloud: ConsulCloud, live: Item | None) -> Mapping[str, Any]:
-        return {**super().body(cloud, live), "Name": self.name}
+        return {**super().body(cloud, live), "Name": name_to_write(self.name, live)}
 
     def check_delete(self, cloud: ConsulCloud) -> None:
         super().check_delete(cloud)

@@ -55,7 +55,7 @@ class ConsulToken(Grantee):
 
     def find(self, cloud: ConsulCloud) -> Self | None:
         named = identity.by_mark_or_name(cloud, self, self.existing_id or self.secret_id)
-        item, secret = identity.find_token(cloud, self, self.existing_id, self.secret_id, named and named.raw)
+        item, secret = identity.find_token(cloud, self, self.existing_id, self.secret_id, named.raw if named else None)
         if not item:
             return None
         found = self.from_item(item).inspect(cloud, self)
