@@ -14,9 +14,9 @@ from reconciler.engine.run import Run
 from reconciler.engine.secrets import redact
 from reconciler.errors import ReconError
 from reconciler.targets.aws.actions import iam_action
-from reconciler.targets.aws.pacer import Pacer
 from reconciler.targets.aws.replies import DENIED, THROTTLED, AwsError, seconds_to_pass
 from reconciler.targets.aws.wire_logs import without_wire_logs
+from reconciler.targets.pacer import Pacer
 
 log = logging.getLogger("reconciler.aws")
 

@@ -14,9 +14,9 @@ from urllib3 import exceptions as http_errors
 
 from reconciler.engine.failures import Denied, Unclear
 from reconciler.errors import ReconError
-from reconciler.targets.aws.pacer import Pacer
 from reconciler.targets.consul.replies import NotFound, UnknownToken
 from reconciler.targets.consul.settings import Connection
+from reconciler.targets.pacer import Pacer
 
 log = logging.getLogger("reconciler.consul")
 
