@@ -20,7 +20,7 @@ def dead_url():
 
 
 def isolate():
-    for name in [name for name in os.environ if name.startswith(MASKED)]:
+    for name in [name for name in os.environ if name.startswith(MASKED) and name != "RECON_EXAMPLES"]:
         del os.environ[name]
     unproxied = ",".join(filter(None, ["127.0.0.1,localhost", os.environ.get("no_proxy", os.environ.get("NO_PROXY"))]))
     os.environ.update(
