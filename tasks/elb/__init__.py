@@ -1,3 +1,7 @@
 """Elastic Load Balancing kinds."""
 
-__all__: list[str] = []
+from reconciler.tasks.elb.listener import Listener
+from reconciler.tasks.elb.load_balancer import NetworkLoadBalancer, SubnetMapping
+from reconciler.tasks.elb.target_group import HealthCheck, TargetGroup
+
+__all__ = ["HealthCheck", "Listener", "NetworkLoadBalancer", "SubnetMapping", "TargetGroup"]

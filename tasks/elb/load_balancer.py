@@ -1,0 +1,221 @@
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
+
+from reconciler.engine import (
+    Change,
+    Changes,
+    Default,
+    Graph,
+    Immutable,
+    Link,
+    Model,
+    NeedsReplacement,
+    OnCreate,
+    Output,
+    Problem,
+    ReconError,
+    Separate,
+    To,
+    Unordered,
+    is_known,
+    matches,
+    model,
+)
+from reconciler.engine.compare import diff
+from reconciler.targets import cloudformation, terraform
+from reconciler.targets.aws import Api, Aws, AwsCloud
+from reconciler.targets.aws.tags import tag_list
+from reconciler.targets.cloudformation import Cfn, CloudFormation, Resource
+from reconciler.targets.terraform import Block, Terraform, Tf
+from reconciler.tasks.aws import Permissions
+from reconciler.tasks.elb.base import NAME, ElbTask, attribute
+from reconciler.tasks.vpc import ElasticIP, SecurityGroup, Subnet
+
+_LOGGING = "access_logs.s3.enabled"
+_PROVISIONING_SECONDS = 900
+
+
+@model
+class SubnetMapping(Model):
+    """A subnet, with the load balancer's fixed addresses there."""
+
+    subnet: Annotated[Link, To(Subnet), Aws("SubnetId"), Tf("subnet_id"), "The subnet."]
+    elastic_ip: Annotated[
+        Link | None, To(ElasticIP), Aws("AllocationId"), Tf("allocation_id"), "Its public address, unless internal."
+    ] = None
+    private_ipv4_address: Annotated[str | None, Aws("PrivateIPv4Address"), "Its address, if internal."] = None
+    ipv6_address: Annotated[str | None, Aws("IPv6Address"), "Its IPv6 address, if dualstack."] = None
+
+
+@model
+class NetworkLoadBalancer(ElbTask):
+    """A Network Load Balancer. It is internal unless it says otherwise."""
+
+    types = (Cfn("AWS::ElasticLoadBalancingV2::LoadBalancer"), Tf("aws_lb", lambda live: live.arn))
+    noun = "load_balancer"
+    arn_prefix = "loadbalancer/"
+    permissions = Permissions(
+        sweep="DescribeLoadBalancers DescribeTags",
+        read="DescribeLoadBalancerAttributes",
+        write="CreateLoadBalancer DeleteLoadBalancer ModifyLoadBalancerAttributes SetSubnets SetSecurityGroups"
+        " SetIpAddressType AddTags RemoveTags iam:CreateServiceLinkedRole ec2:DescribeAccountAttributes"
+        " ec2:DescribeAddresses ec2:DescribeInternetGateways ec2:DescribeSecurityGroups ec2:DescribeSubnets"
+        " ec2:DescribeVpcs",
+    )
+
+    name: Annotated[
+        str, NAME, matches(r"(?!internal-).*", "a name that does not start with internal-"), Immutable,
+        Api(reply="LoadBalancerName"), "Unique in the region.",
+    ]  # fmt: skip
+    internal: Annotated[
+        bool | None, Immutable, OnCreate(True),
+        Aws("Scheme", lambda inside: "internal" if inside else "internet-facing", lambda scheme: scheme == "internal"),
+        "False gives it public addresses. Unset: true.",
+    ] = None  # fmt: skip
+    subnets: Annotated[Sequence[Link] | None, To(Subnet), Unordered, "One in each zone that it serves."] = None
+    subnet_mappings: Annotated[
+        Sequence[SubnetMapping] | None, Unordered, Tf("subnet_mapping"), "In place of `subnets`, to fix addresses."
+    ] = None
+    security_groups: Annotated[
+        Sequence[Link] | None, To(SecurityGroup), Unordered, "One that is created with none can never have any."
+    ] = None
+    ip_address_type: Annotated[Literal["ipv4", "dualstack"] | None, Default("ipv4"), "What clients can use."] = None
+    cross_zone: Annotated[
+        bool | None, Separate, Default(False), *attribute("load_balancing.cross_zone.enabled"),
+        Tf("enable_cross_zone_load_balancing"), "Spread traffic over the targets of all zones.",
+    ] = None  # fmt: skip
+    deletion_protection: Annotated[
+        bool | None, Separate, Default(False), *attribute("deletion_protection.enabled"),
+        Tf("enable_deletion_protection"), "AWS itself refuses to delete it.",
+    ] = None  # fmt: skip
+    access_logs_bucket: Annotated[
+        str | None, Separate, *attribute("access_logs.s3.bucket"), Tf(None),
+        "Where access logs go. Empty: nowhere.",
+    ] = None  # fmt: skip
+    access_logs_prefix: Annotated[
+        str | None, Separate, *attribute("access_logs.s3.prefix"), Tf(None), "Their folder in the bucket."
+    ] = None
+
+    arn = Output(Cfn("Ref"))
+    dns_name = Output(Cfn("DNSName"))
+    zone_id = Output(Cfn("CanonicalHostedZoneID"))
+
+    def key(self) -> Hashable:
+        return self.name.lower()
+
+    def validate(self) -> Iterator[Problem]:
+        yield from super().validate()
+        if self.is_wanted and bool(self.subnets) == bool(self.subnet_mappings):
+            yield Problem("needs either subnets or subnet_mappings")
+        if self.is_wanted and self.internal is not False and any(m.elastic_ip for m in self.subnet_mappings or ()):
+            yield Problem("an internal load balancer has no elastic_ip", "Set `internal: false`.", ("subnet_mappings",))
+        if self.access_logs_prefix and self.access_logs_bucket is None:
+            yield Problem("needs an access_logs_bucket", path=("access_logs_prefix",))
+
+    def validate_in(self, graph: Graph) -> Iterator[Problem]:
+        links = self.subnets or [mapping.subnet for mapping in self.subnet_mappings or ()]
+        zones = [subnet.zone for link in links if (subnet := graph.linked(link, Subnet)) and subnet.zone]
+        if twice := next((zone for zone in zones if zones.count(zone) > 1), None):
+            yield Problem(f"has two subnets in {twice}", "Keep one in each zone.")
+
+    def attributes(self, only: Collection[str] | None = None) -> dict[str, str]:
+        texts = super().attributes(only)
+        if any(key.startswith("access_logs.") for key in texts):
+            logs = super().attributes(("access_logs_bucket", "access_logs_prefix"))
+            texts |= {**logs, _LOGGING: str(bool(self.access_logs_bucket)).lower()}
+        return texts
+
+    def with_attributes(self, texts: Mapping[str, str]) -> Self:
+        found = super().with_attributes(texts)
+        return found if texts.get(_LOGGING) == "true" else found.replaced(access_logs_bucket="")
+
+    @classmethod
+    def _listing(cls, cloud: AwsCloud) -> list[Any]:
+        items = cls.api(cloud).pages("describe_load_balancers", "LoadBalancers", PageSize=400)
+        return [item for item in items if item["Type"] == "network"]
+
+    @classmethod
+    def read(cls, cloud: AwsCloud) -> Iterator[Self]:
+        for item, tags in cls.with_tags(cloud, cls._listing(cloud)):
+            mappings = list(map(_mapping, item["AvailabilityZones"]))
+            yield cls.from_reply(item, _outputs(item), tags, subnet_mappings=mappings)
+
+    def inspect(self, cloud: AwsCloud, wanted: Self | None) -> Self:
+        """Its subnets are shown in the form that is declared, or else in the shorter one that says it all."""
+        found, mappings = super().inspect(cloud, wanted), self.subnet_mappings or ()
+        if wanted.subnet_mappings if wanted else any(len(list(each.set_fields())) > 1 for each in mappings):
+            return found
+        return found.replaced(subnets=sorted(str(each.subnet) for each in mappings), subnet_mappings=None)
+
+    def diff(self, actual: Self | None) -> dict[str, Change]:
+        changes = super().diff(actual)
+        if actual and self.writes and (status := actual.raw["State"]["Code"]) in ("provisioning", "failed"):
+            changes["status"] = Change("status", status, "active", immutable=status == "failed")
+        return changes
+
+    def check_changes(self, actual: Self | None, changes: Changes) -> None:
+        super().check_changes(actual, changes)
+        if actual and "security_groups" in changes and not (actual.security_groups and self.security_groups):
+            raise NeedsReplacement(Problem("cannot go from none to some, or back", path=("security_groups",)))
+        live = {mapping.subnet: mapping for mapping in (actual and actual.subnet_mappings) or ()}
+        for mapping in self.subnet_mappings or ():
+            if is_known(mapping.subnet) and diff(mapping, live.get(mapping.subnet, mapping)).keys() - {"ipv6_address"}:
+                raise NeedsReplacement(Problem("cannot change its address in a subnet", path=("subnet_mappings",)))
+
+    def check_delete(self, cloud: AwsCloud) -> None:
+        if self.with_attributes(self.read_attributes(cloud)).deletion_protection:
+            raise ReconError("has deletion protection", remedy="Apply `deletion_protection: false` first.")
+
+    def widens(self, actual: Self | None, changes: Changes) -> Iterable[str]:
+        return ["faces the internet"] if self.internal is False and "internal" in changes else ()
+
+    def create(self, cloud: AwsCloud) -> Self:
+        item = self.create_call(cloud, Type="network")
+        return self.created(**_outputs(item)).replaced(raw=item)
+
+    def update(self, cloud: AwsCloud, actual: Self, changes: Changes) -> None:
+        api, selector = self.api(cloud), actual.selector()
+        self.write_attributes(cloud, actual, changes)
+        if "security_groups" in changes:
+            api.set_security_groups(**selector, **self.request(["security_groups"]))
+        if "status" in changes:
+            cloud.wait("it to become active", lambda: actual._is_active(cloud), _PROVISIONING_SECONDS)
+        if changes.keys() & {"subnets", "subnet_mappings"}:
+            api.set_subnets(**selector, **self.request(["subnets", "subnet_mappings", "ip_address_type"]))
+        if "ip_address_type" in changes:
+            api.set_ip_address_type(**selector, **self.request(["ip_address_type"]))
+
+    def _is_active(self, cloud: AwsCloud) -> bool:
+        items = cloud.batch("load balancer states", self.arn, lambda _: self._listing(cloud))
+        state = next((item["State"] for item in items if item["LoadBalancerArn"] == self.arn), {"Code": "unseen"})
+        if state["Code"] == "failed":
+            remedy = f"Remove the cause, then pass --replace {self.task_id}."
+            raise ReconError(f"AWS could not set it up: {state.get('Reason', 'no reason given')}", remedy=remedy)
+        return state["Code"].startswith("active")
+
+
+def _outputs(item: Mapping[str, Any]) -> dict[str, str]:
+    return {"arn": item["LoadBalancerArn"], "dns_name": item["DNSName"], "zone_id": item["CanonicalHostedZoneId"]}
+
+
+def _mapping(zone: Mapping[str, Any]) -> SubnetMapping:
+    addresses = {key: value for each in zone.get("LoadBalancerAddresses", ()) for key, value in each.items()}
+    if "AllocationId" in addresses:  # AWS then chooses the private address
+        addresses.pop("PrivateIPv4Address", None)
+    return SubnetMapping.unchecked(**Api.values(SubnetMapping, {**zone, **addresses}))
+
+
+@cloudformation.render.register
+def _(balancer: NetworkLoadBalancer, template: CloudFormation) -> Iterator[Resource]:
+    yield Resource.of(balancer, Type="network", LoadBalancerAttributes=tag_list(balancer.attributes()) or None)
+
+
+@terraform.render.register
+def _(balancer: NetworkLoadBalancer, module: Terraform) -> Iterator[Block]:
+    logs = {"enabled": True, "bucket": balancer.access_logs_bucket, "prefix": balancer.access_logs_prefix}
+    yield Block.of(balancer, load_balancer_type="network", access_logs=logs if balancer.access_logs_bucket else None)
+
+
+@terraform.lookup.register
+def _(balancer: NetworkLoadBalancer, module: Terraform) -> Block:
+    return Block(Tf.type_of(balancer), {"name": balancer.name})
