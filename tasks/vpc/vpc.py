@@ -6,6 +6,7 @@ from reconciler.engine import (
     Default,
     Immutable,
     Link,
+    Local,
     Output,
     Outputs,
     Problem,
@@ -79,6 +80,7 @@ class VPC(Ec2Resource):
     instance_tenancy: Annotated[
         Literal["default", "dedicated"] | None, Immutable, Default("default"), "Whether instances share hardware."
     ] = None
+    exclusive: Annotated[bool | None, Local, "False leaves undeclared DNS zone associations alone."] = None
 
     ipv6_cidr = Output(
         Cfn("", lambda vpc: {"Fn::Select": [0, {"Fn::GetAtt": [logical_id(vpc), "Ipv6CidrBlocks"]}]}),
