@@ -31,7 +31,13 @@ ensure_venv() {
     rm -f "$venv"/installed-*
     (cd "$root" && "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
         --constraint constraints.txt --editable ".[$1]" >&2)
+    compile_source
     echo "$wanted" >"$venv/installed-$1"
+}
+
+# pip compiles what it installs, but not an editable package.
+compile_source() {
+    (cd "$root" && "$venv/bin/python" -m compileall -q reconciler tasks targets >&2)
 }
 
 # ensure_tools [--both]: installs the programs that PATH lacks into .tools/. --both wants Terraform and OpenTofu.

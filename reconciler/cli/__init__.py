@@ -1,5 +1,6 @@
 """The `recon` command: a thin client of the library."""
 
+import gc
 import os
 import signal
 import sys
@@ -62,6 +63,7 @@ def run(arguments: list[str] | None = None) -> int:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job stops as after Ctrl-C
+    gc.set_threshold(200_000)  # start-up makes many objects and little garbage
     status = run()
     sys.stdout.flush()
     sys.stderr.flush()

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any
 
-import boto3
-import botocore.session
+from botocore.config import Config
 
 from reconciler.errors import ReconError
+from reconciler.targets.aws.session import Session
 
 # It serves until its standard input closes, so it cannot outlive a recon that is killed.
 _SERVER = """
@@ -33,15 +33,18 @@ sys.stdin.read()
 """
 
 
-class _SandboxSession(boto3.Session):
-    """The endpoint and keys are given to each client, where no profile or variable can override them."""
+class _SandboxSession(Session):
+    """It reads no profile, and gives each client the endpoint and keys, where no variable can override them."""
 
-    endpoint: str
+    def __init__(self, port: int) -> None:
+        unread = {"profile": None, "config_file": os.devnull, "credentials_file": os.devnull}
+        super().__init__(settings={name: (None, None, value, None) for name, value in unread.items()})
+        self.core.set_credentials("sandbox", "sandbox")
+        self._endpoint = f"http://127.0.0.1:{port}"
 
-    def client(self, *arguments: Any, config: Any, **options: Any) -> Any:  # type: ignore[override]
-        direct = config.merge(type(config)(proxies={}))
-        keys = {"aws_access_key_id": "sandbox", "aws_secret_access_key": "sandbox"}
-        return super().client(*arguments, **options, **keys, endpoint_url=self.endpoint, config=direct)  # type: ignore[call-overload]
+    def client(self, service: str, **options: Any) -> Any:
+        options["config"] = options["config"].merge(Config(proxies={}))
+        return super().client(service, **options, endpoint_url=self._endpoint)
 
 
 @contextmanager
@@ -60,16 +63,6 @@ def sandbox_session(account: str | None, needs_managed_policies: bool) -> Iterat
         try:
             if not (port := server.stdout and server.stdout.readline().strip()):
                 raise ReconError("the sandbox did not start", remedy="Check that `python -m moto.server` runs.")
-            session = _SandboxSession(botocore_session=_without_profiles())
-            session.endpoint = f"http://127.0.0.1:{int(port)}"
-            yield session
+            yield _SandboxSession(int(port))
         finally:
             server.kill()
-
-
-def _without_profiles() -> Any:
-    unread = {
-        name: (None, None, default, None)
-        for name, default in (("profile", None), ("config_file", os.devnull), ("credentials_file", os.devnull))
-    }
-    return botocore.session.Session(unread)

@@ -1,16 +1,16 @@
-"""boto3 sessions and clients."""
+"""Sessions and clients."""
 
 from typing import Any
 
-import boto3
 import botocore.session
 from botocore.config import Config
 from botocore.credentials import AssumeRoleCredentialFetcher, CredentialProvider, DeferredRefreshableCredentials
-from botocore.exceptions import BotoCoreError
+from botocore.exceptions import BotoCoreError, NoCredentialsError
 from botocore.handlers import json_decode_template_body
 
 from reconciler.engine.scheduler import THREADS_PER_LANE
 from reconciler.targets.aws.client import explained
+from reconciler.targets.aws.models import model_loader
 from reconciler.targets.aws.provider import AwsSettings
 
 # botocore would re-send a create whose reply was lost, so its retries are off.
@@ -23,9 +23,26 @@ _CONFIG = Config(
 )
 
 
+class Session:
+    """The part of boto3.Session that recon uses, for when the caller brings none. It is quicker to import."""
+
+    def __init__(self, profile: str | None = None, settings: Any = None) -> None:
+        self.core = botocore.session.Session(settings, profile=profile)
+        self.core.register_component("data_loader", model_loader())
+        self.profile_name, self.get_credentials = profile, self.core.get_credentials
+
+    @property
+    def region_name(self) -> Any:
+        return self.core.get_config_variable("region")
+
+    def client(self, service: str, **options: Any) -> Any:
+        return self.core.create_client(service, **options)
+
+
 def open_session(settings: AwsSettings) -> Any:
     try:
-        session = settings.session or boto3.Session(profile_name=settings.profile)
+        session = settings.session or Session(settings.profile)
+        session.region_name  # noqa: B018 - reads the configuration, and so finds an unknown profile
         return _assuming(session, settings.assume_role) if settings.assume_role else session
     except BotoCoreError as error:
         raise explained(error) from None
@@ -42,9 +59,9 @@ def make_client(session: Any, service: str, region: str) -> Any:
 
 
 def _assuming(source: Any, role_arn: str) -> Any:
-    fetcher = AssumeRoleCredentialFetcher(
-        source.client, source.get_credentials(), role_arn, {"RoleSessionName": "recon"}
-    )
+    if not (credentials := source.get_credentials()):
+        raise NoCredentialsError
+    fetcher = AssumeRoleCredentialFetcher(source.client, credentials, role_arn, {"RoleSessionName": "recon"})
 
     class Assumed(CredentialProvider):
         METHOD = CANONICAL_NAME = "recon-assume-role"
@@ -52,8 +69,7 @@ def _assuming(source: Any, role_arn: str) -> Any:
         def load(self) -> Any:
             return DeferredRefreshableCredentials(fetcher.fetch_credentials, "assume-role")
 
-    core = botocore.session.Session(
-        profile=source.profile_name if source.profile_name in source.available_profiles else None
-    )
-    core.get_component("credential_provider").providers.insert(0, Assumed())
-    return boto3.Session(botocore_session=core, region_name=source.region_name)
+    session = Session(None if source.profile_name == "default" else source.profile_name)
+    session.core.set_config_variable("region", source.region_name)
+    session.core.get_component("credential_provider").providers.insert(0, Assumed())
+    return session
