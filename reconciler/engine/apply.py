@@ -100,7 +100,10 @@ def _execute(plan: Plan) -> Result:
     def work(step: Step) -> None:
         if action := action_of(step):
             current_task.set(action.id)
-            carry_out(run, action, deleting=step[0] == "delete")
+            if step[0] == "confirm":
+                action.subject.confirm(run.cloud(action.subject), run.values.get(action.id, {}))
+            else:
+                carry_out(run, action, deleting=step[0] == "delete")
 
     def lane(step: Step) -> str:
         return action.subject.service if (action := action_of(step)) else ""
@@ -109,7 +112,7 @@ def _execute(plan: Plan) -> Result:
     finished = set(outcome.done)
     errors = {action: error for step, error in outcome.failed.items() if (action := action_of(step))}
     failed = {action: error for action, error in errors.items() if not isinstance(error, Stopped)}
-    done = dict.fromkeys(a for a in plan.work if ("write" if a.writes else "delete", a) in finished)
+    done = dict.fromkeys(a for a in plan.work if ("write" if a.writes else "delete", a) in finished and a not in errors)
     skipped = tuple(action for action in plan.work if action not in done and action not in failed)
     result = Result(tuple(done), tuple(failed), skipped, tuple(run.warnings), output_values(run))
     problems = [

@@ -1,6 +1,6 @@
 """The decision about one declared task: lifecycle, ownership, and what to change."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 
 from reconciler.engine.cloud import Cloud
 from reconciler.engine.compare import Change, Changes
@@ -10,7 +10,7 @@ from reconciler.engine.markers import Immutable
 from reconciler.engine.marks import DIRECT, Mark, marked_id
 from reconciler.engine.model import plain
 from reconciler.engine.plan import Action, Verb
-from reconciler.engine.references import map_texts
+from reconciler.engine.references import Reference, map_texts, parse, texts
 from reconciler.engine.run import Run
 from reconciler.engine.secrets import HIDDEN, redact
 from reconciler.engine.task import Task
@@ -80,6 +80,8 @@ class Decider:
         if self.options.destroy or task.state == "absent":
             return self._removal(kept, cloud)
 
+        unreadable = dict.fromkeys(self._with_unreadable_secrets(task, actual))
+        wanted, hoped = wanted.replaced(**unreadable), hoped.replaced(**unreadable)
         mark = self.mark_of(cloud, actual) if actual else None
         self._check_owner(mark)
         if task.markable:
@@ -243,6 +245,22 @@ class Decider:
             needed = self.actions[task_id]
             if needed.verb == "keep" and not needed.actual:
                 self._check_unmade(wanted, needed)
+
+    def _with_unreadable_secrets(self, task: Task, actual: Task | None) -> Iterator[str]:
+        """The fields that take a secret which was given out once, in an earlier apply. They are left as they are."""
+        for field in {str(path[0]) for path in self.graph.secret_paths.get(task.task_id, ())}:
+            parts = (part for _, text in texts(getattr(task, field)) for part in parse(text))
+            for source, attribute in (part for part in parts if isinstance(part, Reference)):
+                giver = self.actions.get(source)
+                if not (giver and giver.actual) or giver.deletes or attribute in self.run.values[source]:
+                    continue
+                if not ((output := giver.subject.output(attribute)) and output.sensitive):
+                    continue
+                cause = f"the {attribute} of {source} cannot be read again"
+                if not actual or task.task_id in self.replacing:
+                    raise ReconError(Problem(cause, f"Pass --replace {source} to make a new one.", (field,)))
+                self.run.warn(f"{field} is neither compared nor written: {cause}")
+                yield field
 
     def _is_declared(self, wanted: Task, text: str) -> bool:
         needed = (self.graph.tasks[task_id] for task_id in self.graph.needs[wanted.task_id])

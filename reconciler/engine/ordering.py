@@ -9,7 +9,7 @@ from reconciler.engine.plan import Action, Plan
 from reconciler.engine.references import texts
 from reconciler.engine.removal import live_links
 
-Step = tuple[Literal["write", "delete", "all written"], object]
+Step = tuple[Literal["write", "delete", "confirm", "all written"], object]
 Edge = tuple[Step, Step]
 """(step, what it waits for)"""
 
@@ -21,10 +21,14 @@ def order_steps(plan: Plan) -> dict[Step, set[Step]]:
     for action in plan.actions:
         needs["delete", action] = set()
         needs["write", action] = {("delete", action)} if action.verb == "replace" else set()
+        if action.writes and any(output.sensitive for output in action.subject.declared_outputs().values()):
+            needs["confirm", action] = {("write", action)}
     for task_id, action in declared.items():
         for needed in map(declared.__getitem__, plan.run.graph.needs[task_id]):
             needs["write", action].add(("write", needed))
             needs["delete", needed].add(("delete", action))
+            if ("confirm", needed) in needs:
+                needs["confirm", needed].add(("write", action))
             if needed.verb == "delete" and action.writes:
                 needs["write", action].add(("delete", needed))
     # From the strongest reason to the weakest: a later edge yields where it would close a cycle.

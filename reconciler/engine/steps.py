@@ -51,6 +51,8 @@ def _delete(cloud: Cloud, action: Action) -> None:
 def _write(cloud: Cloud, action: Action) -> None:
     run = cloud.run
     wanted = run.resolved(run.graph.tasks[action.id]).replaced(mark=action.subject.mark)
+    unmanaged = (name for name in run.graph.templated.get(action.id, ()) if getattr(action.subject, name) is None)
+    wanted = wanted.replaced(**dict.fromkeys(unmanaged))
     raise_any(Problem(f"{text} has no value", path=path) for path, text in texts(wanted) if isinstance(text, Unknown))
     creating = action.verb in ("create", "replace")
     actual = None if creating else action.actual

@@ -321,6 +321,9 @@ class Task(Model):
         """`update`, with the change named `mark` too. A provider's base kind overrides it to write marks."""
         return self.update(cloud, actual, changes)
 
+    def confirm(self, cloud: Any, outputs: Outputs) -> None:
+        """On a kind with a sensitive output, after a write: every task that depends on it has been written too."""
+
     def delete(self, cloud: Any) -> None:
         """On a live thing: remove it. Its unmarkable children are gone by now."""
         raise NotImplementedError

@@ -56,6 +56,11 @@ class Client:
     def __getattr__(self, operation: str) -> Callable[..., Any]:
         return lambda **request: self.call(operation, request)
 
+    @property
+    def is_aws(self) -> bool:
+        """Whether the endpoint is Amazon's own, rather than an emulator or a compatible service."""
+        return str(self._boto.meta.endpoint_url).rstrip("/").endswith((".amazonaws.com", ".amazonaws.com.cn"))
+
     def named_create(self, operation: str, **request: Any) -> Any:
         """A create that the service itself refuses, or ignores, the second time. It is retried without looking."""
         return self.call(operation, request, repeatable=True)

@@ -76,6 +76,10 @@ def test_what_is_no_longer_declared_is_a_leftover_until_pruned(example, world):
     both = world.deployment(example.emulated())
     both.replaced(tasks=[*both.tasks, world.deployment(kept).tasks[-1]]).apply(lock=False)
 
+    if example.never_leftover:
+        assert world.deployment(kept).apply(prune=True, lock=False).done == ()
+        assert described(world.deployment(example.emulated()).plan(only=[example.id])) == []
+        return
     plan = world.deployment(kept).plan()
     assert {action.verb for action in plan.changes} == {"leftover"}
     assert example.kind in {type(action.subject) for action in plan.changes}

@@ -34,6 +34,8 @@ class Example:
     """By file target: the fields that it refuses, or ("kind",)."""
     not_by_terraform: str = ""
     """Why real Terraform cannot apply this to the emulator. It still validates it."""
+    never_leftover: str = ""
+    """Why one that is no longer declared is not reported, and so must survive --prune."""
     unlike_cloudformation: dict[str, str] = field(default_factory=dict)
     """Fields whose immutability differs from CloudFormation's schema, each with the reason."""
 
