@@ -1,0 +1,107 @@
+"""Finding our things in services whose listings show no tags: buckets, queues and rules."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, ClassVar, Self
+
+from reconciler.engine import Denied, ReconError, Unclear, in_parallel, model
+from reconciler.targets.aws import AwsCloud
+from reconciler.targets.aws.tags import OWNER
+from reconciler.tasks.aws import Tagged
+
+FEW = 8
+"""Up to this many undeclared things are read one by one, which has no lag. Beyond it, the tag index is asked."""
+_SERVICES = ["s3", "sqs", "events"]
+
+
+@model
+class Discovered(Tagged):
+    """A kind that is read one at a time, by its locator: what follows `arn_prefix` in its ARN."""
+
+    listed_newest_first: ClassVar[bool] = False
+
+    def locator(self) -> str:
+        return self.name
+
+    @classmethod
+    def locators(cls, cloud: AwsCloud) -> Collection[str]:
+        """All that the region holds."""
+        raise NotImplementedError
+
+    @classmethod
+    def fetch(cls, cloud: AwsCloud, locator: str) -> Self | None:
+        """One thing, with its tags."""
+        raise NotImplementedError
+
+    @classmethod
+    def wanted_locators(cls, cloud: AwsCloud) -> Collection[str]:
+        return cloud.wanted(cls)
+
+    @classmethod
+    def look(cls, cloud: AwsCloud, locator: str) -> Self | None:
+        return cloud.shared((cls, "one", locator), lambda: cls.fetch(cloud, locator))
+
+    @classmethod
+    def read(cls, cloud: AwsCloud) -> Iterable[Self]:
+        wanted = cls.wanted_locators(cloud)
+        denials: dict[str, Denied] = {}
+
+        def look(locator: str) -> Any:
+            try:
+                return cls.look(cloud, locator)
+            except Denied as error:  # `find` raises it again for the task that it concerns
+                denials[locator] = error
+                return None
+
+        others = cls._undeclared(cloud, wanted) if cloud.sweeping else []
+        things = in_parallel(look, [*sorted(wanted), *others])
+        if unread := [locator for locator in others if locator in denials]:
+            ours = cls._indexed(cloud)
+            if doubtful := [locator for locator in unread if ours is None or locator in ours]:
+                cloud.run.warn(f"leftovers may be missed: the tags of {cls.__name__} {doubtful[0]} may not be read")
+        return [thing for thing in things if thing]
+
+    @classmethod
+    def _undeclared(cls, cloud: AwsCloud, wanted: Collection[str]) -> Sequence[str]:
+        try:
+            others = [locator for locator in cls.locators(cloud) if locator not in wanted]
+        except Denied as error:
+            if not wanted:
+                raise
+            cloud.run.listing_denied(error)
+            return []
+        # The index lags. A later plan sees what this one misses, but after `recon delete` there is no later plan.
+        if len(others) <= FEW or cloud.importing or cloud.run.options.destroy or (ours := cls._indexed(cloud)) is None:
+            return others
+        newest = others[:FEW] if cls.listed_newest_first else []
+        return [locator for locator in others if locator in ours or locator in newest]
+
+    @classmethod
+    def _indexed(cls, cloud: AwsCloud) -> set[str] | None:
+        """What the Resource Groups Tagging API says is ours; None if it will not say."""
+        arns = cloud.shared("tag index", lambda: _tag_index(cloud))
+        pattern = re.compile(f"arn:[^:]+:{cls.service}:[^:]*:[^:]*:{cls.arn_prefix}(.+)")
+        return None if arns is None else {match[1] for arn in arns if (match := pattern.fullmatch(arn))}
+
+    def find(self, cloud: AwsCloud) -> Self | None:
+        return super().find(cloud) if self.look(cloud, self.locator()) else None
+
+    def require_unused(self, taken: object) -> None:
+        """These services answer a repeated create with success, which would take over what appeared since the plan."""
+        if taken:
+            raise Unclear(f"{self.locator()} exists already", patience=5)
+
+
+def _tag_index(cloud: AwsCloud) -> list[str] | None:
+    try:
+        items = cloud.client("resourcegroupstaggingapi").pages(
+            "get_resources",
+            "ResourceTagMappingList",
+            TagFilters=[{"Key": OWNER, "Values": [cloud.owner]}],
+            ResourceTypeFilters=_SERVICES,
+            ResourcesPerPage=100,
+        )
+    except ReconError:
+        cloud.run.sleep()  # an interruption is no refusal
+        return None
+    return [item["ResourceARN"] for item in items]
