@@ -8,6 +8,7 @@ from reconciler.targets.cloudformation import Cfn
 from reconciler.targets.terraform import Tf
 from reconciler.tasks.aws import Permissions
 from reconciler.tasks.iam.entity import iam_name
+from reconciler.tasks.iam.key_record import PREFIX as KEY_RECORD
 from reconciler.tasks.iam.managed_policy import IAMPolicy
 from reconciler.tasks.iam.principal import Principal
 from reconciler.tasks.policy import Policy, policy_problems, policy_size, size_problems
@@ -70,6 +71,12 @@ class IAMUser(Principal):
             user = cls.from_reply(item, {"arn": item["Arn"]})
             inline = [InlinePolicy(name=name, policy_document=document) for name, document in user.inline().items()]
             yield user.replaced(inline_policies=inline, external_policies=user.attached())
+
+    def completed_by(self, actual: Self) -> Self:
+        """Terraform would otherwise take off the tags that say which access key is whose."""
+        records = {tag["Key"]: tag["Value"] for tag in actual.raw.get("Tags", ()) if tag["Key"].startswith(KEY_RECORD)}
+        completed = super().completed_by(actual)
+        return completed.replaced(tags={**(completed.tags or {}), **records})
 
     def check_changes(self, actual: Self | None, changes: Changes) -> None:
         raise_any(self._size_problems(declared=False))
