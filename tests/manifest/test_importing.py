@@ -1,0 +1,84 @@
+import json
+
+import pytest
+import yaml
+
+from support.policies import allow, trust
+
+LITERAL = "${{ not.a.reference }}"
+
+
+@pytest.fixture
+def account(aws):
+    iam = aws.client("iam")
+    for name, options in {
+        "shop-web": {"Description": LITERAL, "Tags": [{"Key": "team", "Value": "shop"}]},
+        "bank-web": {"Tags": [{"Key": "recon:owner", "Value": "bank"}]},
+        "linked": {"Path": "/aws-service-role/x.amazonaws.com/"},
+    }.items():
+        iam.create_role(RoleName=name, AssumeRolePolicyDocument=json.dumps(trust()), **options)
+    document = json.dumps(allow("iam:PassRole", "arn:aws:iam::123456789012:role/shop-web"))
+    iam.attach_role_policy(
+        RoleName="shop-web", PolicyArn=iam.create_policy(PolicyName="pass", PolicyDocument=document)["Policy"]["Arn"]
+    )
+    template = {
+        "Resources": {
+            "R": {"Type": "AWS::IAM::Role", "Properties": {"RoleName": "stacked", "AssumeRolePolicyDocument": trust()}}
+        }
+    }
+    aws.client("cloudformation").create_stack(
+        StackName="old", TemplateBody=json.dumps(template), Capabilities=["CAPABILITY_NAMED_IAM"]
+    )
+    return aws
+
+
+def ids(result):
+    return [f"{task['kind']}/{task['name']}" for task in yaml.safe_load(result.expect(0).out)["tasks"]]
+
+
+def test_the_manifest_has_references_no_defaults_and_a_list_of_what_was_skipped(account, recon, tmp_path):
+    result = recon("import", "--kind=IAMRole,IAMPolicy", "--out", tmp_path / "recon.yaml").expect(0)
+    assert yaml.safe_load((tmp_path / "recon.yaml").read_text())["tasks"] == [
+        {
+            "kind": "IAMRole",
+            "name": "shop-web",
+            "assume_role_policy": trust(),
+            "description": f"${LITERAL}",
+            "tags": {"team": "shop"},
+        },
+        {"kind": "IAMRolePolicy", "name": "pass", "role": "shop-web", "external_policies": ["pass"]},
+        {"kind": "IAMPolicy", "name": "pass", "policy_document": allow("iam:PassRole", "${{ IAMRole/shop-web.arn }}")},
+    ]
+    for reason in "bank-web: it belongs to the deployment bank", "linked: AWS manages", "stacked: the stack old":
+        assert reason in result.err and reason in (tmp_path / "recon.yaml").read_text()
+    assert "--force" in recon("import", "--out", tmp_path / "recon.yaml").expect(1).err
+
+    recon("update", "-f", tmp_path, "--adopt", "--yes", "--no-lock").expect(0)
+    assert sorted(account.wire.writes) == ["iam:TagPolicy", "iam:TagRole"]
+    recon("diff", "-f", tmp_path).expect(0)
+
+
+@pytest.mark.parametrize("option", ["--tag=team=shop", "--name=shop-*", "--kind=IAMRolePolicy"])
+def test_filters_keep_a_parent_and_its_children_together(account, recon, option):
+    assert ids(recon("import", option)) == ["IAMRole/shop-web", "IAMRolePolicy/pass"]
+
+
+def test_an_empty_account_has_nothing_to_import(aws, recon):
+    result = recon("import").expect(1)
+    assert "skipped VPC" in result.err and "nothing to import" in result.err
+
+
+def test_one_vpc_with_things_that_have_no_name_or_the_same_one(aws, recon, tmp_path):
+    ec2 = aws.client("ec2")
+    vpc, _ = (ec2.create_vpc(CidrBlock=f"10.{n}.0.0/16")["Vpc"]["VpcId"] for n in range(2))
+    named = [{"ResourceType": "subnet", "Tags": [{"Key": "Name", "Value": "private"}]}]
+    for n in range(2):
+        ec2.create_subnet(VpcId=vpc, CidrBlock=f"10.0.{n}.0/24", TagSpecifications=named)
+
+    result = recon("import", "--vpc", vpc)
+
+    assert [each.partition("/")[0] for each in ids(result)] == ["VPC", "Subnet", "Subnet"]
+    (tmp_path / "recon.yaml").write_text(result.out)
+    recon("update", "-f", tmp_path, "--adopt", "--yes", "--no-lock").expect(0)
+    assert aws.wire.writes == ["ec2:CreateTags"] * 3
+    recon("diff", "-f", tmp_path).expect(0)
