@@ -82,14 +82,13 @@ class Grantee(ConsulObject):
         }
 
     def inspect(self, cloud: ConsulCloud, wanted: Self | None) -> Self:
-        """Links are named as the task names them. One to something that is to be replaced is as good as gone."""
+        """Links are given as the task gives them: by id, or by name."""
         links = {}
         for field, declared in wanted.set_fields() if wanted else ():
             if field.link:
                 links[field.name] = [
                     link["ID"] if link["ID"] in declared else link["Name"]
                     for link in self.raw.get(field.name.title()) or ()
-                    if "id" in cloud.run.values.get(f"{field.link.kind.__name__}/{link['Name']}", ("id",))
                 ]
         return self.replaced(**links)
 

@@ -10,6 +10,7 @@ Pairs: TypeAlias = "list[tuple[str, str | Pairs]]"
 """A body, repeats and all. `key "a" { policy = "read" }` is [("key", [("a", [("policy", "read")])])]."""
 
 MAX_DEPTH = 4
+MAX_TOKENS = 40_000  # about 5,000 rules, which take python-hcl2 two seconds
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _ATTRIBUTE = re.compile(r'\s*+([a-z_]++) = "([a-z]++)"')
@@ -98,7 +99,7 @@ def _read_any(text: str) -> Pairs:
 
 
 def _tokens(text: str) -> Iterator[tuple[str, int]]:
-    line, depth, previous = 1, 0, ""
+    line, depth, count, previous = 1, 0, 0, ""
     for match in _TOKEN.finditer(text):
         token = match[0]
         if match.lastgroup == "blank":
@@ -110,6 +111,8 @@ def _tokens(text: str) -> Iterator[tuple[str, int]]:
             raise ValueError(f"line {line} of the rules has {what}")
         if depth > MAX_DEPTH:
             raise ValueError(f"line {line} of the rules nests deeper than the limit of {MAX_DEPTH} levels")
+        if (count := count + 1) > MAX_TOKENS:
+            raise ValueError(f"has more than the limit of {MAX_TOKENS} words and signs; give the rules as a list")
         if token != ",":
             yield token, line
         previous = token

@@ -209,3 +209,22 @@ def test_the_example_hands_a_token_to_aws(aws, shop):
     tags = aws.client("iam").get_role(RoleName="shop-prod-web")["Role"]["Tags"]
     accessor = shop.consul.api("GET", "/v1/acl/token/self", token=outputs["web_token"])["AccessorID"]
     assert {"Key": "consul-token", "Value": accessor} in tags
+
+
+def test_what_is_imported_is_adopted_unchanged(shop, tmp_path):
+    secret = shop.token_by_hand('key_prefix "a${{b}}" { policy = "write" } # why')["SecretID"]
+    shop.consul.api("PUT", "/v1/acl/policy", {"Name": "Newer", "Rules": 'future "" { policy = "read" }'})
+    links = {"Policies": [{"Name": "Newer"}], "ServiceIdentities": [{"ServiceName": "web"}]}
+    shop.consul.api("PUT", "/v1/acl/role", {"Name": "web", **links})
+    for description in ("", "by hand", 'login: {"a": 1}'):
+        links = {"Roles": [{"Name": "web"}], "Policies": [{"Name": "global-management"}]}
+        shop.consul.api("PUT", "/v1/acl/token", {"Description": description, "Local": True, **links})
+    shop.manifest = tmp_path / "imported.yaml"
+    shop.recon("import", "--consul", "--out", shop.manifest).expect(0)
+    assert secret not in shop.manifest.read_text()
+
+    plan = shop.run("diff", "--adopt", "--format=json", code=2).json
+    assert {change["field"] for action in plan["actions"] for change in action["changes"]} == {"mark"}
+    shop.apply("--adopt")
+    assert shop.access(secret, "a$%7B%7Bb%7D%7D") == "rw"
+    assert len(shop.listed("tokens")) == 4
