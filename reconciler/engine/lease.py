@@ -73,6 +73,8 @@ def _pid_space() -> str:
 class Lease:
     """A context in which no other apply of the deployment runs. Its calls must work even once the run has stopped."""
 
+    how_to_grant = "Grant it (`recon permissions` has it)"
+
     def __init__(self, run: "Run", wait: float) -> None:
         self.run, self._wait = run, wait
         self.me = Holder.this_process()
@@ -105,7 +107,7 @@ class Lease:
                 remedy = "Try again when it has ended, or raise --lock-timeout. A dead one lapses within a minute."
                 raise ReconError(f"another apply holds the lease: {holder}", remedy=remedy)
         except Denied as error:
-            remedy = "Grant it (`recon permissions` has it), or pass --no-lock if no other apply can be running."
+            remedy = f"{self.how_to_grant}, or pass --no-lock if no other apply can be running."
             raise Denied(f"cannot take the lease: {error.problems[0].message}", remedy=remedy) from None
         self.run.write_guards.append(self._check)
         self._keeper = threading.Thread(target=self._keep, name="recon-lease", daemon=True)

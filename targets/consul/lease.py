@@ -5,7 +5,6 @@ import json
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from reconciler.engine.failures import Denied
 from reconciler.engine.lease import Holder, Lease
 from reconciler.targets.consul.client import Client
 from reconciler.targets.consul.replies import NotFound
@@ -22,15 +21,10 @@ class SessionLease(Lease):
         self._client = Client(provider.connection, timeout=10)
         self._key = f"recon/{provider.run.graph.spec.name}/lease"
         self._session = ""
+        needed = f'key "{self._key}" {{ policy = "write" }} and session_prefix "" {{ policy = "write" }}'
+        self.how_to_grant = f"Give the token {needed}"
 
     def try_to_take(self) -> str | None:
-        try:
-            return self._try_to_take()
-        except Denied as error:
-            needed = f'key "{self._key}" {{ policy = "write" }} and session_prefix "" {{ policy = "write" }}'
-            raise Denied(f"the token needs {needed} ({error.problems[0].message})") from None
-
-    def _try_to_take(self) -> str | None:
         current = self._current()
         if session := current.get("Session"):
             holder = _holder(current)

@@ -224,7 +224,7 @@ def test_what_is_imported_is_adopted_unchanged(shop, tmp_path):
     assert secret not in shop.manifest.read_text()
 
     plan = shop.run("diff", "--adopt", "--format=json", code=2).json
-    assert {change["field"] for action in plan["actions"] for change in action["changes"]} == {"mark"}
+    assert {change["field"] for action in plan["changes"] for change in action["fields"]} == {"mark"}
     shop.apply("--adopt")
     assert shop.access(secret, "a$%7B%7Bb%7D%7D") == "rw"
     assert len(shop.listed("tokens")) == 4
