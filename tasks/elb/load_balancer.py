@@ -147,6 +147,10 @@ class NetworkLoadBalancer(ElbTask):
             return found
         return found.replaced(subnets=sorted(str(each.subnet) for each in mappings), subnet_mappings=None)
 
+    def completed_by(self, actual: Self) -> Self:
+        other_form = "subnet_mappings" if self.subnets else "subnets"
+        return super().completed_by(actual).replaced(**{other_form: None})
+
     def diff(self, actual: Self | None) -> dict[str, Change]:
         changes = super().diff(actual)
         if actual and self.writes and (status := actual.raw["State"]["Code"]) in ("provisioning", "failed"):

@@ -42,7 +42,7 @@ EXAMPLES = [
         refused={"cloudformation": ("kind",)},
     ),
     Example(
-        record("*", type="TXT", records=['say "hi" \\ ${HOME} é', "k" * 300], ttl=60),
+        record("text", type="TXT", records=['say "hi" \\ ${HOME} é', "k" * 300], ttl=60),
         given=[ZONE],
         changes={"records": ["v=spf1 -all"], "ttl": 0},
         drift=overwrite,
