@@ -29,6 +29,7 @@ from reconciler.targets.cloudformation import Cfn, CloudFormation, Resource
 from reconciler.targets.terraform import Block, Terraform, Tf
 from reconciler.tasks.aws import Permissions
 from reconciler.tasks.elb.base import NAME, ElbTask, attribute
+from reconciler.tasks.s3 import S3Bucket, S3BucketPolicy
 from reconciler.tasks.vpc import ElasticIP, SecurityGroup, Subnet
 
 _LOGGING = "access_logs.s3.enabled"
@@ -89,7 +90,7 @@ class NetworkLoadBalancer(ElbTask):
         Tf("enable_deletion_protection"), "AWS itself refuses to delete it.",
     ] = None  # fmt: skip
     access_logs_bucket: Annotated[
-        str | None, Separate, *attribute("access_logs.s3.bucket"), Tf(None),
+        Link | None, To(S3Bucket, "name"), Separate, *attribute("access_logs.s3.bucket"), Tf(None),
         "Where access logs go. Empty: nowhere.",
     ] = None  # fmt: skip
     access_logs_prefix: Annotated[
@@ -117,6 +118,10 @@ class NetworkLoadBalancer(ElbTask):
         zones = [subnet.zone for link in links if (subnet := graph.linked(link, Subnet)) and subnet.zone]
         if twice := next((zone for zone in zones if zones.count(zone) > 1), None):
             yield Problem(f"has two subnets in {twice}", "Keep one in each zone.")
+
+    def needs(self, graph: Graph) -> Iterable[S3BucketPolicy]:
+        """AWS tries a write to the bucket as logging is turned on."""
+        return graph.linking(S3BucketPolicy, "bucket", self.access_logs_bucket) if self.access_logs_bucket else ()
 
     def attributes(self, only: Collection[str] | None = None) -> dict[str, str]:
         texts = super().attributes(only)

@@ -144,6 +144,9 @@ class TargetGroup(ElbTask):
         protocol = "HTTP" if task.protocol in _WEB or task.target_type == "alb" else "TCP"
         return task.replaced(health_check=task.health_check.replaced(protocol=protocol))
 
+    def completed_by(self, actual: Self) -> Self:
+        return super().completed_by(actual).with_defaults()
+
     @classmethod
     def read(cls, cloud: AwsCloud) -> Iterator[Self]:
         items = cls.api(cloud).pages("describe_target_groups", "TargetGroups", PageSize=400)

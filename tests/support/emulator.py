@@ -46,6 +46,16 @@ def load_moto(port):
     return DomainDispatcherApplication(create_backend_app)
 
 
+def _with_private_zone_implied(request):
+    """Route 53 makes a zone private when it is given a VPC, and Terraform relies on it; moto needs telling."""
+    if request.name != "route53:POST /hostedzone" or b"<VPC>" not in request.body:
+        return request
+    body = re.sub(rb"<PrivateZone>\w+</PrivateZone>", b"", request.body)
+    return replace(
+        request, body=body.replace(b"<HostedZoneConfig>", b"<HostedZoneConfig><PrivateZone>true</PrivateZone>")
+    )
+
+
 class Emulator:
     def __init__(self):
         self.server = Server(self._answer)
@@ -55,7 +65,7 @@ class Emulator:
     def _answer(self, request):
         try:
             with self._lock:
-                reply = self._call(request)
+                reply = self._call(_with_private_zone_implied(request))
                 if request.name == "s3:PUT bucket" and reply.status == 200:
                     self._tag_new_bucket(request)
                 return reply

@@ -63,7 +63,7 @@ EXAMPLES = [
             "access_logs_prefix": "api",
             "tags": TAGS,
         },
-        given=[VPC, A, B, C, *FIREWALLS],
+        given=[VPC, A, B, C, *FIREWALLS, {"kind": "S3Bucket", "name": "elb-logs"}],
         changes={
             "subnets": ["elb-a", "elb-c"],
             "security_groups": ["elb-2"],
