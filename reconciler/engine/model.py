@@ -1,6 +1,5 @@
 """Typed values whose fields are declared once, and reflection over those declarations."""
 
-import copy
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -9,7 +8,7 @@ from typing import Annotated, Any, Self, TypeVar, Union, dataclass_transform, ge
 
 import attrs
 
-from reconciler.engine.markers import Check, Compare, Default, Flag, To
+from reconciler.engine.markers import Check, Compare, Default, Flag, OnCreate, To
 from reconciler.errors import Problem
 
 _T = TypeVar("_T")
@@ -33,6 +32,7 @@ class Field:
         self.nested = _nested_model(self.types)
         self.doc = self.marker(str) or ""
         self.link = self.marker(To)
+        self.on_create = self.marker(OnCreate)
         self.compare = self.marker(Compare)
         self.checks = [marker for marker in self.markers if isinstance(marker, Check)]
         self.flags = frozenset(marker for marker in self.markers if isinstance(marker, Flag))
@@ -75,13 +75,10 @@ class Model:
     @classmethod
     def unchecked(cls, **values: Any) -> Self:
         """An instance that may lack mandatory fields: what was read live, or is yet to be validated."""
-        instance = cls.__new__(cls)
-        for name, field in cls.fields().items():
-            object.__setattr__(instance, name, field.default)
-        return instance._with(values)
+        return cls.__new__(cls)._with({name: field.default for name, field in cls.fields().items()} | values)
 
     def replaced(self, **values: Any) -> Self:
-        return copy.copy(self)._with(values)
+        return self.__copy__()._with(values)
 
     def set_fields(self) -> Iterator[tuple[Field, Any]]:
         for name, field in self.fields().items():
@@ -93,6 +90,9 @@ class Model:
         return iter(())
 
     def _with(self, values: Mapping[str, Any]) -> Self:
+        if not hasattr(self, "__slots__"):
+            self.__dict__.update(values)
+            return self
         for name, value in values.items():
             object.__setattr__(self, name, value)
         return self

@@ -16,6 +16,7 @@ SECRETS = "var"
 
 _TOKEN = re.compile(r"\$\$\{\{|\$\{\{(?:((?:[^{}]|\{\{[^{}]*+\}\})*+)\}\})?")
 _NESTED = re.compile(r"\$\{\{\s*+([^{}\s]*+)\s*+\}\}")
+_JUST_ONE = re.compile(r"\$\{\{ ([^{}\s]+)\.([^{}\s.]+) \}\}")
 _DOLLAR = "${{ $ }}"
 
 
@@ -33,6 +34,8 @@ class Unknown(str):
 
 def parse(text: str) -> list[str | Reference]:
     """Split declared text into plain pieces and references. Raises ValueError for a malformed reference."""
+    if whole := _JUST_ONE.fullmatch(text):  # as every link is
+        return [Reference(whole[1], whole[2])]
     parts: list[str | Reference] = []
     plain: list[str] = []
     position = 0

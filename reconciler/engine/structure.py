@@ -4,6 +4,7 @@ import datetime
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from reconciler.documents import MAX_DEPTH
@@ -24,7 +25,7 @@ def structure(model: _M, problems: list[Problem], path: Path = ()) -> _M:
     values = {}
     for name, field in model.fields().items():
         value, where = getattr(model, name), (*path, name)
-        if value is not None:
+        if value is not None and value is not field.default:
             values[name] = _field(field, value, problems, where)
         elif field.default is not None:
             values[name] = field.default
@@ -87,11 +88,9 @@ def convert(types: tuple[Any, ...], value: Any, problems: list[Problem], path: P
 
 
 def _convert(hint: Any, value: Any, problems: list[Problem], path: Path) -> Any:
-    origin, arguments = get_origin(hint), get_args(hint)
     if hint is Any:
-        if value is None or isinstance(value, str | bool | int | float):
-            return value
-        return convert((str, Mapping[str, Any], Sequence[Any]), value, problems, path)
+        return _data(value, problems, path)
+    origin, arguments = _parts(hint)
     if hint in _WORDING:
         return _scalar(hint, value)
     if origin is Literal:
@@ -106,16 +105,28 @@ def _convert(hint: Any, value: Any, problems: list[Problem], path: Path) -> Any:
         if not isinstance(value, Mapping):
             return _WRONG
         item_types = alternatives(arguments[1])
-        keys = (key if isinstance(key, str) else str(key) for key in value)
-        return {
-            key: convert(item_types, item, problems, (*path, key))
-            for key, item in zip(keys, value.values(), strict=True)
-        }
+        return {str(key): convert(item_types, item, problems, (*path, key)) for key, item in value.items()}
     if issubclass(hint, Model) and not issubclass(hint, Task):
         if isinstance(value, Mapping):
             value = from_mapping(hint, value, problems, path)
         return structure(value, problems, path) if isinstance(value, hint) else _WRONG
     return value if isinstance(value, hint) else _WRONG
+
+
+@cache
+def _parts(hint: Any) -> tuple[Any, tuple[Any, ...]]:
+    return get_origin(hint), get_args(hint)
+
+
+def _data(value: Any, problems: list[Problem], path: Path) -> Any:
+    """Any JSON value. Policies are most of a large manifest, so their usual shapes go first."""
+    if value is None or isinstance(value, (str, bool, int, float)):
+        return value
+    if type(value) is dict and len(path) < MAX_DEPTH:
+        return {str(key): _data(item, problems, (*path, key)) for key, item in value.items()}
+    if type(value) is list and len(path) < MAX_DEPTH:
+        return [_data(item, problems, (*path, index)) for index, item in enumerate(value)]
+    return convert((str, Mapping[str, Any], Sequence[Any]), value, problems, path)
 
 
 def _scalar(hint: type, value: Any) -> Any:

@@ -11,6 +11,8 @@ from reconciler.engine.marks import Mark, marked_id
 from reconciler.engine.task import Task
 from reconciler.errors import Problem, ReconError, raise_any
 
+_COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, check_circular=False)
+
 
 class Json(NamedTuple):
     """A document such as a policy. Each target writes it as text or as a structure, as it needs."""
@@ -19,7 +21,7 @@ class Json(NamedTuple):
 
 
 def json_text(document: Json) -> str:
-    return json.dumps(document.value, separators=(",", ":"), ensure_ascii=False)
+    return _COMPACT.encode(document.value)
 
 
 class FileTarget:

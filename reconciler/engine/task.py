@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple,
 from reconciler.documents import Document
 from reconciler.engine.compare import Change, Changes, diff
 from reconciler.engine.failures import NeedsReplacement
-from reconciler.engine.markers import Local, OnCreate, Sensitive, Separate, matches
+from reconciler.engine.markers import Local, Sensitive, Separate, matches
 from reconciler.engine.marks import Mark
 from reconciler.engine.model import Field, Model, model
 from reconciler.engine.naming import Name
@@ -357,8 +357,7 @@ def _with_defaults(value: Any) -> Any:
         return value
     filled = {}
     for name, field in value.fields().items():
-        item = getattr(value, name)
-        if item is None and (default := field.marker(OnCreate)):
-            item = default.value
-        filled[name] = _with_defaults(item)
+        if field.on_create or field.nested:
+            item = getattr(value, name)
+            filled[name] = _with_defaults(field.on_create.value if item is None and field.on_create else item)
     return value.replaced(**filled)

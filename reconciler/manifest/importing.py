@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from reconciler.deployment import Deployment
-from reconciler.engine import Local, Model, OnCreate, Sensitive, Task, To, Verbatim, WriteOnly
+from reconciler.engine import Local, Model, Sensitive, Task, To, Verbatim, WriteOnly
 from reconciler.engine.graph import add_where_acyclic
 from reconciler.engine.markers import Private
 from reconciler.engine.references import Reference, escape, map_texts, texts
@@ -138,7 +138,7 @@ class _Writer:
                 continue
             if (Local in field.flags and field.name != "exclusive") or field.flags & {Sensitive, WriteOnly}:
                 continue
-            if field.is_default(value) and not (field.mandatory or field.marker(OnCreate) is not None):
+            if field.is_default(value) and not (field.mandatory or field.on_create):
                 continue
             if Private in field.flags:
                 self.left_out.append(f"the {field.name} of {self._id(thing)}: it may hold secrets")

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, get_args, get_origin
 
-from reconciler.engine import Default, Immutable, Model, OnCreate, Required, Sensitive, Task
+from reconciler.engine import Default, Immutable, Model, Required, Sensitive, Task
 from reconciler.engine.compare import as_json
 from reconciler.engine.model import Field, alternatives, plain
 from reconciler.targets.aws import Api
@@ -49,7 +49,7 @@ def field_notes(field: Field) -> str:
     notes += ["Required."] if field.mandatory or Required in field.flags else []
     notes += ["Immutable."] if Immutable in field.flags else []
     notes += ["Secret."] if Sensitive in field.flags else []
-    if created_with := field.marker(OnCreate):
+    if created_with := field.on_create:
         notes.append(f"When creating: `{as_json(plain(created_with.value))}`.")
     elif (default := field.marker(Default)) and default.value not in ("", [], {}):
         notes.append(f"Service default: `{as_json(plain(default.value))}`.")

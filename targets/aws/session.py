@@ -12,6 +12,7 @@ from reconciler.engine.scheduler import THREADS_PER_LANE
 from reconciler.targets.aws.client import explained
 from reconciler.targets.aws.models import model_loader
 from reconciler.targets.aws.provider import AwsSettings
+from reconciler.targets.aws.sifting import sift
 
 # botocore would re-send a create whose reply was lost, so its retries are off.
 _CONFIG = Config(
@@ -55,6 +56,8 @@ def make_client(session: Any, service: str, region: str) -> Any:
         raise explained(error) from None
     if service == "cloudformation":  # botocore would parse a JSON template, and read the version 1.10 as 1.1
         client.meta.events.unregister("after-call.cloudformation.GetTemplate", json_decode_template_body)
+    if service == "iam":
+        client.meta.events.register("before-parse.iam.GetAccountAuthorizationDetails", sift)
     return client
 
 

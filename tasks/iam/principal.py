@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from reconciler.engine import Changes, Denied, Link, To, in_parallel, model
 from reconciler.targets.aws import Api, AwsCloud, AwsError
+from reconciler.targets.aws.sifting import keeping
 from reconciler.targets.aws.tags import split_tags
 from reconciler.targets.cloudformation import Cfn
 from reconciler.targets.terraform import Tf
@@ -34,17 +35,22 @@ class Principal(IamEntity):
     @classmethod
     def details(cls, cloud: AwsCloud) -> list[Any]:
         """Each one with its tags, inline policies and attachments, in the shape of the bulk read."""
-        entity = cls.noun.title()
         wanted = cloud.wanted(cls)
         if cloud.sweeping or len(wanted) > FEW:
             try:
-                return cls.api(cloud).pages(
-                    "get_account_authorization_details", f"{entity}DetailList", Filter=[entity], MaxItems=1000
-                )
+                return cls._in_bulk(cloud, {name.lower() for name in wanted})
             except Denied:
                 wanted = wanted | cls._others_of_ours(cloud, wanted) if cloud.sweeping else wanted
         details = in_parallel(lambda name: cls._detail(cloud, name), sorted(wanted))
         return list({detail["Arn"]: detail for detail in details if detail}.values())
+
+    @classmethod
+    def _in_bulk(cls, cloud: AwsCloud, wanted: Collection[str]) -> list[Any]:
+        entity = cls.noun.title()
+        with keeping(lambda name, owner: cloud.importing or owner == cloud.owner or name.lower() in wanted):
+            return cls.api(cloud).pages(
+                "get_account_authorization_details", f"{entity}DetailList", Filter=[entity], MaxItems=1000
+            )
 
     @classmethod
     def summaries(cls, cloud: AwsCloud) -> Mapping[str, Any]:
