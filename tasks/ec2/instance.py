@@ -1,0 +1,331 @@
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Annotated, Any, Self
+
+from reconciler.engine import (
+    Change,
+    Changes,
+    Default,
+    Immutable,
+    Link,
+    NeedsReplacement,
+    Output,
+    Outputs,
+    Problem,
+    ReconError,
+    Required,
+    Separate,
+    To,
+    matches,
+    model,
+)
+from reconciler.engine.compare import diff
+from reconciler.targets import cloudformation, terraform
+from reconciler.targets.aws import Api, Aws, AwsCloud
+from reconciler.targets.cloudformation import Cfn, CloudFormation, Resource, logical_id
+from reconciler.targets.terraform import Block, Terraform, Tf
+from reconciler.tasks.ec2 import machine
+from reconciler.tasks.ec2.devices import RESIZABLE, BlockDevice, resize, volume_settings
+from reconciler.tasks.ec2.machine import Machine, unless_empty, user_data_text
+from reconciler.tasks.ec2.volume import EBSVolume
+from reconciler.tasks.vpc import Subnet
+from reconciler.tasks.vpc.resource import Listing, ec2_permissions
+
+_RESTART = {"Key": "recon:restart", "Value": "true"}
+"""On an instance that recon has stopped, so that the run after a kill starts it again."""
+_LAUNCHERS = ("aws:autoscaling:groupName", "aws:ec2:fleet-id", "aws:ec2spot:fleet-request-id")
+
+
+@model
+class Instance(Machine):
+    """One EC2 instance."""
+
+    types = (Cfn("AWS::EC2::Instance"), Tf("aws_instance"))
+    resource_type, id_prefix = "instance", "i"
+    listing = Listing("describe_instances", "Reservations", "InstanceId", "instance-id")
+    lookup_id = "instance_id"
+    permissions = ec2_permissions(
+        "DescribeInstances",
+        "RunInstances TerminateInstances StopInstances StartInstances ModifyInstanceAttribute ModifyVolume"
+        " ModifyInstanceMetadataOptions MonitorInstances UnmonitorInstances DescribeIamInstanceProfileAssociations"
+        " AssociateIamInstanceProfile ReplaceIamInstanceProfileAssociation DisassociateIamInstanceProfile iam:PassRole",
+        "DescribeImages DescribeVolumes DescribeInstanceAttribute DescribeKeyPairs",
+    )
+
+    image: Annotated[
+        str | None,
+        Required,
+        Immutable,
+        matches(r"ami-[0-9a-f]+", "an image's id, such as ami-0123456789abcdef0"),
+        Aws("ImageId"),
+        Tf("ami"),
+        "The id of its AMI.",
+    ] = None
+    instance_type: Annotated[machine.InstanceType, Required, "Such as t3.micro. A change stops and starts it."] = None
+    subnet: Annotated[
+        Link | None, To(Subnet), Immutable, Aws("SubnetId"), Tf("subnet_id"), "Unset: one of the default VPC's."
+    ] = None
+    private_ip: Annotated[
+        str | None,
+        Immutable,
+        matches(r"\d{1,3}(\.\d{1,3}){3}", "an IPv4 address"),
+        Aws("PrivateIpAddress"),
+        Output(),
+        "Its address in the subnet. EC2 chooses one if it is unset.",
+    ] = None
+    associate_public_ip: Annotated[
+        bool | None,
+        Immutable,
+        Aws(None),
+        Tf("associate_public_ip_address"),
+        "Whether it gets a public IPv4 address. Unset: as its subnet says.",
+    ] = None
+    ssh_key: Annotated[machine.KeyName, Immutable] = None
+    instance_profile: Annotated[
+        machine.Profile,
+        Api("IamInstanceProfile", lambda name: name and {"Name": name}, lambda held: held["Arn"].rpartition("/")[2]),
+        Cfn("IamInstanceProfile", unless_empty),
+        Tf("iam_instance_profile"),
+    ] = None
+    user_data: Annotated[machine.UserData, Immutable, Api("UserData", unless_empty)] = None  # boto3 encodes it here
+    root_volume: Annotated[machine.RootVolume, "The volume that it boots from. It can grow, and change type."] = None
+    block_devices: Annotated[machine.BlockDevices, Immutable] = None
+    monitoring: Annotated[
+        bool | None,
+        Default(False),
+        Api("", lambda on: {"Enabled": on}, lambda now: now["State"] in ("enabled", "pending")),
+        "Metrics every minute.",
+    ] = None
+    ebs_optimized: Annotated[bool | None, Immutable, Default(False), "Whether EBS gets bandwidth of its own."] = None
+    source_dest_check: Annotated[bool | None, Separate, Default(True), "False lets it route others' traffic."] = None
+
+    public_ip = Output(volatile=True)
+    public_dns_name = Output(Tf("public_dns"), volatile=True)
+    private_dns_name = Output(Tf("private_dns"))
+    zone = Output(Cfn("AvailabilityZone"), Tf("availability_zone"))
+
+    def scope(self) -> None:
+        return None
+
+    def validate(self) -> Iterator[Problem]:
+        yield from super().validate()
+        if self.root_volume and self.root_volume.snapshot_id:
+            yield Problem("is the image's to choose", path=("root_volume", "snapshot_id"))
+
+    # Reading
+
+    @classmethod
+    def items(cls, cloud: AwsCloud, ids: list[str] | None = None) -> list[Any]:
+        instances = (each for reservation in super().items(cloud, ids) for each in reservation["Instances"])
+        return [each for each in instances if ids or each["State"]["Name"] != "terminated"]
+
+    @classmethod
+    def from_item(cls, item: Mapping[str, Any], outputs: Outputs | None = None, **fields: Any) -> Self:
+        outputs = {
+            "private_ip": item.get("PrivateIpAddress", ""),
+            "public_ip": item.get("PublicIpAddress", ""),
+            "public_dns_name": item.get("PublicDnsName", ""),
+            "private_dns_name": item.get("PrivateDnsName", ""),
+            "zone": item["Placement"]["AvailabilityZone"],
+        }
+        first = [each for each in item.get("NetworkInterfaces", ()) if each["Attachment"]["DeviceIndex"] == 0]
+        listed = item.get("SecurityGroups") or [group for each in first for group in each.get("Groups", ())]
+        groups = [group["GroupId"] for group in listed]
+        return super().from_item(item, outputs, security_groups=groups, associate_public_ip=_has_public_ip(item))
+
+    def inspect(self, cloud: AwsCloud, wanted: Self | None) -> Self:
+        thing = self
+        if wanted and self.associate_public_ip is None:
+            thing = thing.replaced(associate_public_ip=wanted.associate_public_ip)
+        if not wanted or wanted.user_data is not None:
+            reply = self.api(cloud).describe_instance_attribute(InstanceId=self.id, Attribute="userData")
+            thing = thing.replaced(user_data=user_data_text(reply.get("UserData", {}).get("Value", "")))
+        return thing._with_devices(cloud, wanted) if not wanted or wanted.devices() else thing
+
+    def _with_devices(self, cloud: AwsCloud, wanted: Self | None) -> Self:
+        """Volumes that were attached later are not its devices, and EC2 lists none but those of EBS."""
+        attached = {}
+        for mapping in self.raw.get("BlockDeviceMappings", ()):
+            name, identity = mapping["DeviceName"], mapping["Ebs"]["VolumeId"]
+            if volume := cloud.by_output(EBSVolume, "id", identity) or EBSVolume.poll(cloud, identity):
+                goes = mapping["Ebs"]["DeleteOnTermination"]
+                attached[name] = BlockDevice(
+                    device_name=name, delete_on_termination=goes, **volume_settings(volume.raw)
+                )
+        root = attached.pop(self.raw.get("RootDeviceName"), None)
+        if wanted and self.status in ("pending", "shutting-down"):  # its volumes are coming or going
+            return self.replaced(root_volume=wanted.root_volume, block_devices=wanted.block_devices)
+        if wanted:
+            others = [attached.get(each.device_name) if each.is_ebs else each for each in wanted.block_devices or ()]
+        else:
+            others = [each for each in attached.values() if each.delete_on_termination]
+        return self.replaced(
+            root_volume=root and root.replaced(snapshot_id=None), block_devices=[*filter(None, others)]
+        )
+
+    @property
+    def status(self) -> str:
+        return str(self.raw["State"]["Name"])
+
+    def built_in(self) -> str:
+        tags = {tag["Key"]: tag["Value"] for tag in self.raw.get("Tags", ())}
+        return next((f"{tags[key]} launched it" for key in _LAUNCHERS if key in tags), "")
+
+    def is_pending(self) -> bool:
+        return self.status == "pending"
+
+    # Planning
+
+    def diff(self, actual: Self | None) -> dict[str, Change]:
+        changes = super().diff(actual)
+        if actual and self.root_volume and "root_volume" in changes:
+            parts = diff(self.root_volume, actual.root_volume)
+            shrinks = "size" in parts and parts["size"].after < (parts["size"].before or 0)
+            fixed = shrinks or bool(parts.keys() - {*RESIZABLE, "delete_on_termination"})
+            changes["root_volume"] = changes["root_volume"]._replace(immutable=fixed)
+        if actual and self.writes and _RESTART in actual.raw.get("Tags", ()):
+            changes["running"] = Change("running", actual.status == "running", True)
+        if actual and self.writes and actual.status == "shutting-down":
+            changes["status"] = Change("status", actual.status, "running")
+        return changes
+
+    def check_changes(self, actual: Self | None, changes: Changes) -> None:
+        if actual and actual.status == "shutting-down":
+            raise NeedsReplacement("it is being terminated", harmless=True)
+        if "security_groups" in changes and actual and not self.security_groups:
+            raise ReconError(Problem("cannot be emptied: an instance needs at least one", path=("security_groups",)))
+        super().check_changes(actual, changes)
+
+    def notes(self, cloud: AwsCloud, actual: Self | None, changes: Changes) -> Iterable[str]:
+        if actual and "instance_type" in changes and actual.status != "stopped":
+            yield "it is stopped and started, which empties its instance store and may change its public address"
+
+    # Writing
+
+    def create(self, cloud: AwsCloud) -> Self:
+        request = self.with_interface(self.request(), "Groups") | {"BlockDeviceMappings": self.launch_mappings(cloud)}
+        request["IamInstanceProfile"] = request.get("IamInstanceProfile") or None
+        (item,) = self.create_call(cloud, "run_instances", MinCount=1, MaxCount=1, **request)["Instances"]
+        return self.created(**self.from_item(item).outputs or {}).replaced(raw=item)
+
+    def with_interface(self, body: dict[str, Any], groups: str) -> dict[str, Any]:
+        """Only an interface can ask for a public address, and the other network settings must then be on it too."""
+        if self.associate_public_ip is None:
+            return body
+        moved = {"SubnetId": "SubnetId", "PrivateIpAddress": "PrivateIpAddress", "SecurityGroupIds": groups}
+        interface = {
+            "DeviceIndex": 0,
+            "DeleteOnTermination": True,
+            "AssociatePublicIpAddress": self.associate_public_ip,
+        }
+        interface |= {there: body[here] for here, there in moved.items() if here in body}
+        return body | dict.fromkeys(moved) | {"NetworkInterfaces": [interface]}
+
+    def reconcile(self, cloud: AwsCloud, actual: Self, changes: Changes) -> Outputs | None:
+        outputs = super().reconcile(cloud, actual, changes)
+        if "status" in changes:
+            self._reach(cloud, actual.id, "running")
+        return outputs
+
+    def update(self, cloud: AwsCloud, actual: Self, changes: Changes) -> Outputs | None:
+        api, target = self.api(cloud), {"InstanceId": actual.id}
+        if "security_groups" in changes:
+            api.modify_instance_attribute(**target, Groups=self.security_groups)
+        if "source_dest_check" in changes:
+            api.modify_instance_attribute(**target, SourceDestCheck={"Value": self.source_dest_check})
+        if "metadata_options" in changes and self.metadata_options:
+            options = Api.render(actual.metadata_options or self.metadata_options) | Api.render(self.metadata_options)
+            api.modify_instance_metadata_options(**target, **options)
+        if "monitoring" in changes:
+            (api.monitor_instances if self.monitoring else api.unmonitor_instances)(InstanceIds=[actual.id])
+        if "instance_profile" in changes:
+            self._set_profile(cloud, actual.id)
+        if "root_volume" in changes and self.root_volume:
+            self._change_root(cloud, actual, self.root_volume)
+        return self._restart(cloud, actual, changes) if changes.keys() & {"instance_type", "running"} else None
+
+    def _set_profile(self, cloud: AwsCloud, identity: str) -> None:
+        api, profile = self.api(cloud), {"IamInstanceProfile": {"Name": self.instance_profile}}
+        filters = [{"Name": "instance-id", "Values": [identity]}]
+        listed = api.pages(
+            "describe_iam_instance_profile_associations", "IamInstanceProfileAssociations", Filters=filters
+        )
+        held = next((each["AssociationId"] for each in listed if each["State"].startswith("associat")), None)
+        if held and self.instance_profile:
+            api.replace_iam_instance_profile_association(AssociationId=held, **profile)
+        elif held:
+            api.disassociate_iam_instance_profile(AssociationId=held)
+        elif self.instance_profile:
+            api.associate_iam_instance_profile(InstanceId=identity, **profile)
+
+    def _change_root(self, cloud: AwsCloud, actual: Self, root: BlockDevice) -> None:
+        parts, name = diff(root, actual.root_volume), actual.raw["RootDeviceName"]
+        if parts.pop("delete_on_termination", None):
+            mapping = {"DeviceName": name, "Ebs": {"DeleteOnTermination": root.delete_on_termination}}
+            self.api(cloud).modify_instance_attribute(InstanceId=actual.id, BlockDeviceMappings=[mapping])
+        if parts:
+            (mapping,) = (each for each in actual.raw["BlockDeviceMappings"] if each["DeviceName"] == name)
+            resize(cloud, mapping["Ebs"]["VolumeId"], root, parts)
+
+    def _restart(self, cloud: AwsCloud, actual: Self, changes: Changes) -> Outputs | None:
+        """Change its type. One that somebody else had stopped stays stopped."""
+        api, ids = self.api(cloud), [actual.id]
+        was_running = actual.status in ("pending", "running")
+        if was_running and "instance_type" in changes:
+            api.create_tags(Resources=ids, Tags=[_RESTART])
+            api.stop_instances(InstanceIds=ids)
+        if "instance_type" in changes or not was_running:
+            self._reach(cloud, actual.id, "stopped")
+        try:
+            if "instance_type" in changes:
+                api.modify_instance_attribute(InstanceId=actual.id, InstanceType={"Value": self.instance_type})
+        finally:  # a type that EC2 refuses must not leave it stopped
+            if restarts := was_running or "running" in changes:
+                api.start_instances(InstanceIds=ids)
+                actual = self._reach(cloud, actual.id, "running")
+            if restarts:
+                api.delete_tags(Resources=ids, Tags=[_RESTART])
+        return actual.outputs
+
+    def _reach(self, cloud: AwsCloud, identity: str, status: str) -> Self:
+        now = self.when(cloud, identity, f"to be {status}", lambda now: now.status in (status, "terminated"))
+        if now.status != status:
+            raise ReconError(f"{identity} was terminated: {now.raw.get('StateReason', {}).get('Message', 'by EC2')}")
+        return now
+
+    def delete(self, cloud: AwsCloud) -> None:
+        """Until it is terminated, it holds on to its subnet and its security groups."""
+        self.api(cloud).terminate_instances(InstanceIds=[self.id])
+        cloud.wait(f"{self.id} to end", lambda: not (now := self.poll(cloud, self.id)) or now.status == "terminated")
+
+
+def _has_public_ip(item: Mapping[str, Any]) -> bool | None:
+    """None where that cannot be told: a stopped instance has no such address, and an Elastic IP hides it."""
+    owners = {
+        each["Association"].get("IpOwnerId") for each in item.get("NetworkInterfaces", ()) if "Association" in each
+    }
+    return bool(item.get("PublicIpAddress")) if item["State"]["Name"] == "running" and owners <= {"amazon"} else None
+
+
+@terraform.render.register
+def _(instance: Instance, module: Terraform) -> Iterator[Block]:
+    others = instance.block_devices or ()
+    ebs = [{"device_name": each.device_name, **Tf.render(each).get("ebs", {})} for each in others if each.is_ebs]
+    yield Block.of(
+        instance,
+        root_block_device=instance.root_volume and Tf.render(instance.root_volume).get("ebs"),
+        ebs_block_device=ebs or None,
+        ephemeral_block_device=[Tf.render(each) for each in others if not each.is_ebs] or None,
+    )
+
+
+@cloudformation.render.register
+def _(instance: Instance, template: CloudFormation) -> Iterator[Resource]:
+    properties = instance.with_interface(instance.stack_properties(logical_id(instance)), "GroupSet")
+    for interface in properties.get("NetworkInterfaces", ()):
+        interface["DeviceIndex"] = "0"
+    for mapping in properties["BlockDeviceMappings"]:
+        if "NoDevice" in mapping:
+            mapping["NoDevice"] = {}
+    policy = instance.bootstrap and instance.bootstrap.creation_policy(1)
+    attributes = {"Metadata": instance.rendered_metadata(), "CreationPolicy": policy}
+    yield Resource(Cfn.type_of(instance), properties, attributes=attributes)
