@@ -14,6 +14,7 @@ from reconciler.tasks.cloudformation.body import Body, Values
 from reconciler.tasks.cloudformation.deployed import Deployed, is_masked
 
 REMOVED = "(removed)"
+_BLURRED = "holds characters outside ASCII, which CloudFormation does not return"
 _MOST_EFFECTS = 100
 _NOT_ASCII = re.compile(r"[?\x80-\U0010ffff]+")
 
@@ -70,7 +71,7 @@ def template_changes(live: Body, wanted: Body, label: str) -> Iterator[Change]:
                 before, after = (_without_secrets(each, path, secrets) for each in (before, after))
                 yield Change(dotted(("template", *path)), before, REMOVED if after is None else after)
     if is_blurred:
-        yield _unsure("template", "holds characters outside ASCII, which CloudFormation does not return")
+        yield _unsure("template", _BLURRED)
     elif wanted.nests or wanted.template.macros:
         yield _unsure("template", "has nested stacks or transforms, whose content cannot be compared")
 
@@ -106,9 +107,12 @@ def parameter_changes(body: Body, values: Mapping[str, str], live: Deployed | No
                 yield _unsure(field, "")
         elif parameter.from_ssm and name not in live.resolved:
             yield _unsure(field, "is read from SSM, and the stack does not say what it read")
+        elif _may_be_same(before, value):
+            yield _unsure(field, _BLURRED)
+        elif parameter.is_list and before.replace("'", "") == f"[{', '.join(parameter.ref(value))}]":
+            yield _unsure(field, "comes back in brackets, which may or may not be part of its value")  # as moto has it
         elif parameter.ref(before) != parameter.ref(value) or not is_known(value):
-            blurred = _unsure(field, "holds characters outside ASCII, which CloudFormation does not return")
-            yield blurred if _may_be_same(before, value) else Change(field, before, value)
+            yield Change(field, before, value)
         elif parameter.from_ssm and value not in in_ssm:
             yield _unsure(field, f"cannot be compared, as {value} could not be read from SSM")
         elif parameter.from_ssm and in_ssm[value] != live.resolved[name]:

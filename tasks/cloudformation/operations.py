@@ -11,7 +11,7 @@ from reconciler.tasks.cloudformation.deployed import describe
 from reconciler.tasks.cloudformation.statuses import is_busy
 
 Item = Mapping[str, Any]
-_STARTS = ("CREATE_IN_PROGRESS", "UPDATE_IN_PROGRESS", "DELETE_IN_PROGRESS", "IMPORT_IN_PROGRESS")
+_STARTS = ("CREATE_IN_PROGRESS", "UPDATE_IN_PROGRESS", "IMPORT_IN_PROGRESS")
 _MOST_CAUSES = 5
 
 
@@ -28,9 +28,9 @@ class Operation:
         self._last_seen: str | None = None
         self._events: list[Item] = []
 
-    def expect(self, item: Item) -> None:
+    def expect(self) -> None:
         """For a while after a call, the stack may still show how its last operation ended."""
-        self._before = _version(item)
+        self._before = _version(describe(self.cloud, self.stack_id))
         self._last_seen = next((event["EventId"] for event in _newest_first(self.cloud, self.stack_id)), None)
 
     def wait(self, has_run: Callable[[], bool] = lambda: False) -> Item:
@@ -60,7 +60,7 @@ class Operation:
             if event["EventId"] == self._last_seen:
                 break
             new.append(event)
-            if self._last_seen is None and _is_of_stack(event) and event["ResourceStatus"] in _STARTS:
+            if self._last_seen is None and _starts_operation(event):
                 break
         for event in reversed(new):
             self._last_seen = event["EventId"]
@@ -99,6 +99,12 @@ def _events_since(cloud: AwsCloud, stack_id: str, start: Any) -> list[Item]:
 
 def _is_of_stack(event: Item) -> bool:
     return bool(event.get("PhysicalResourceId") == event["StackId"])
+
+
+def _starts_operation(event: Item) -> bool:
+    """A delete that nobody asked for is the end of a failed create."""
+    is_asked_for = event.get("ResourceStatusReason") == "User Initiated"
+    return _is_of_stack(event) and (is_asked_for or event["ResourceStatus"] in _STARTS)
 
 
 def _line(event: Item, within: str = "") -> str:

@@ -21,11 +21,13 @@ from reconciler.engine import (
     WriteOnly,
     between,
     has_references,
+    is_known,
     matches,
     model,
     secrets,
 )
 from reconciler.engine.marks import DIRECT
+from reconciler.engine.references import SECRETS, resolve
 from reconciler.engine.spec import Spec
 from reconciler.engine.task import REGION
 from reconciler.errors import Path, raise_any
@@ -178,6 +180,11 @@ class Stack(Tagged):
     def offline(self, graph: Graph) -> tuple[dict[str, str | None], Place]:
         """The parameters and the place, as far as the manifest says."""
         values = {name: None if has_references(value) else value for name, value in self.given.items()}
+        for secret in self.body.secrets & self.given.keys() if self.body else ():  # no check quotes these
+            value = resolve(
+                self.given[secret], lambda to: graph.secrets.get(to.attribute) if to.source == SECRETS else None
+            )
+            values[secret] = value if is_known(value) else None
         name = None if has_references(self.name) else self.name
         place = Place(name, self.region or graph.spec.region, getattr(graph.spec.settings.get("aws"), "account", None))
         return values | dict.fromkeys(self.keep_parameters or ()), place

@@ -9,6 +9,7 @@ from reconciler.targets.aws.tags import mark_tags, tag_list
 from reconciler.tasks.cloudformation import statuses
 from reconciler.tasks.cloudformation.change_sets import change_set, says_nothing_to_do
 from reconciler.tasks.cloudformation.deployed import describe
+from reconciler.tasks.cloudformation.difference import filled
 from reconciler.tasks.cloudformation.operations import Item, Operation, new_token
 
 if TYPE_CHECKING:
@@ -33,14 +34,14 @@ def update(cloud: AwsCloud, stack: "Stack", actual: "Stack", changes: Changes) -
     api, operation = stack.api(cloud), Operation(cloud, actual.deployed.id, stack.patience)
     if actual.deployed.status not in statuses.UPDATABLE:  # our own create, whose reply was lost, has failed
         operation.finish("CREATE_COMPLETE")
-    if PROTECTION in changes:
-        api.update_termination_protection(StackName=actual.deployed.id, **stack.request([PROTECTION]))
-    if not changes.keys() - {PROTECTION}:
-        return dict(actual.raw)
-
     item = describe(cloud, actual.deployed.id)
     if statuses.is_busy(item["StackStatus"]) or item.get("LastUpdatedTime") != actual.raw.get("LastUpdatedTime"):
         raise ReconError("was changed by someone else after the plan read it", remedy="Run again.")
+    if PROTECTION in changes:
+        api.update_termination_protection(StackName=actual.deployed.id, **stack.request([PROTECTION]))
+    if not changes.keys() - {PROTECTION}:
+        return item
+
     request = _request(cloud, stack, actual)
     is_half_updated = item["StackStatus"] == statuses.HALF_UPDATED
     with change_set(cloud, item, request | _nesting(stack), stack.patience) as ready:
@@ -51,7 +52,7 @@ def update(cloud: AwsCloud, stack: "Stack", actual: "Stack", changes: Changes) -
             if (losses := [step for step in steps if step.loses_data]) and not stack.may_lose_data(cloud):
                 remedy = f"Nothing was changed. If that is meant, pass --replace {stack.task_id}."
                 raise ReconError(*(Problem(f"the update would {step}, which holds data", remedy) for step in losses))
-            operation.expect(item)
+            operation.expect()
             # A stack that failed with rollback off takes only an update with rollback off.
             return ready.execute(operation, disable_rollback=is_half_updated)
 
@@ -60,7 +61,7 @@ def update(cloud: AwsCloud, stack: "Stack", actual: "Stack", changes: Changes) -
         raise ReconError(f"is {statuses.HALF_UPDATED}, and CloudFormation finds nothing to change", remedy=remedy)
     # A change set that touches no resource may count as empty, although the stack's own tags or role differ.
     if changes.keys() & {"tags", "mark", "role_arn"}:
-        operation.expect(item)
+        operation.expect()
         try:
             api.update_stack(StackName=item["StackId"], ClientRequestToken=new_token(), **request)
             return operation.finish("UPDATE_COMPLETE")
@@ -95,14 +96,18 @@ def delete(cloud: AwsCloud, stack_id: str, seconds: float) -> None:
         item = Operation(cloud, stack_id, seconds).wait()
     if item["StackStatus"] != statuses.GONE:
         operation = Operation(cloud, stack_id, seconds)
-        operation.expect(item)
+        operation.expect()
         cloud.client("cloudformation").delete_stack(StackName=stack_id, ClientRequestToken=new_token())
         operation.finish(statuses.GONE)
 
 
 def _request(cloud: AwsCloud, stack: "Stack", actual: "Stack | None") -> dict[str, Any]:
-    assert stack.source is not None
-    parameters = [{"ParameterKey": name, "ParameterValue": value} for name, value in stack.given.items()]
+    assert stack.source and stack.source.body
+    live = actual.deployed.values if actual else {}
+    values = filled(stack.source.body, stack.given, stack.kept(actual))
+    # A return to a default is stated too, since the plan showed it.
+    stated = [name for name, value in values.items() if name in stack.given or live.get(name, value) != value]
+    parameters = [{"ParameterKey": name, "ParameterValue": values[name]} for name in stated]
     kept = [{"ParameterKey": name, "UsePreviousValue": True} for name in sorted(stack.kept(actual))]
     tags = stack._tags_after(actual) if actual else stack.tags or {}
     return {
