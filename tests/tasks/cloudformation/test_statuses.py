@@ -159,7 +159,7 @@ def test_a_create_that_fails_is_a_failure(stacks, ending):
     events = [("app", "CREATE_IN_PROGRESS"), ("Jobs", "CREATE_FAILED", "bad delay"), ("app", "DELETE_IN_PROGRESS")]
     stacks.after("CreateStack", ending, events={"app": events})
     errors = stacks.apply(stack(), code=1).err.partition("failed to create")[2]
-    assert errors.index("bad delay") < errors.index(ending)
+    assert errors.index("bad delay") < errors.index(f"ended as {ending}")
 
 
 def test_a_create_whose_reply_was_lost_and_that_rolled_back_is_a_failure(stacks):
