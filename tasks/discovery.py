@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, ClassVar, Self
 
-from reconciler.engine import Denied, ReconError, Unclear, in_parallel, model
+from reconciler.engine import Denied, ReconError, Unclear, has_references, in_parallel, model
 from reconciler.targets.aws import AwsCloud
 from reconciler.targets.aws.tags import OWNER
 from reconciler.tasks.aws import Tagged
@@ -84,7 +84,9 @@ class Discovered(Tagged):
         return None if arns is None else {match[1] for arn in arns if (match := pattern.fullmatch(arn))}
 
     def find(self, cloud: AwsCloud) -> Self | None:
-        return super().find(cloud) if self.look(cloud, self.locator()) else None
+        if not has_references(self.locator()):
+            self.look(cloud, self.locator())  # raises the refusal that `read` passed over
+        return super().find(cloud)
 
     def require_unused(self, taken: object) -> None:
         """These services answer a repeated create with success, which would take over what appeared since the plan."""

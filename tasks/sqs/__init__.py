@@ -1,3 +1,6 @@
 """SQS kinds."""
 
-__all__: list[str] = []
+from reconciler.tasks.sqs import queue_files as queue_files  # registers its renderers
+from reconciler.tasks.sqs.queue import DeadLetters, SQSQueue
+
+__all__ = ["DeadLetters", "SQSQueue"]
