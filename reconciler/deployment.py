@@ -82,9 +82,11 @@ class Deployment(Model):
         max_deletes: int | None = None,
         destroy: bool = False,
         change_sets: bool = False,
+        on_event: Callable[[Event], None] | None = None,
     ) -> Plan:
         """Read, and decide what to change. With `destroy`, plan the deletion of all that the deployment owns."""
-        return make_plan(Run(self.graph(), Options(prune, adopt, only, replace, max_deletes, destroy, change_sets)))
+        options = Options(prune, adopt, only, replace, max_deletes, destroy, change_sets)
+        return make_plan(Run(self.graph(), options, on_event))
 
     def apply(
         self,
@@ -96,7 +98,7 @@ class Deployment(Model):
         **options: Any,
     ) -> Result:
         """Plan with the options of `plan`, and apply. If another apply got there first, the plan is made anew."""
-        plan = self.plan(**options)
+        plan = self.plan(on_event=on_event, **options)
         on_plan(plan)
         return apply(plan, lock_timeout if lock else None, on_event, on_plan)
 

@@ -7,7 +7,7 @@ import click
 
 from reconciler.cli.console import report, say
 from reconciler.cli.options import format_option, plan_options, with_source
-from reconciler.cli.planning import FORMATS, show_plan
+from reconciler.cli.planning import FORMATS, planned, show_plan
 from reconciler.cli.sandbox import sandbox_option, sandboxed
 from reconciler.cli.source import Source
 from reconciler.deployment import Deployment
@@ -40,7 +40,7 @@ def command(source: Source, save: Path | None, watch: float | None, sandbox: boo
     with sandboxed(source.load(), sandbox) as deployment:
         if watch:
             return _watch(deployment, watch, form, options)
-        plan = deployment.plan(**options)
+        plan = planned(deployment, options)
     show_plan(plan, form)
     report(plan.refusals, "warning")
     if save:
@@ -55,7 +55,7 @@ def _watch(deployment: Deployment, seconds: float, form: str, options: dict[str,
     try:
         while True:
             try:
-                plan = deployment.plan(**options)
+                plan = planned(deployment, options)
                 status, now = DIFFERS if plan.changes else 0, (fingerprints(plan), [each.id for each in plan.changes])
                 if now != shown:
                     say(time.strftime("--- %Y-%m-%d %H:%M:%S"), err=True)

@@ -39,6 +39,12 @@ def show_plan(plan: Plan, form: str, one_line: bool = False) -> None:
         print_lines(plan_lines(plan))
 
 
+def planned(deployment: Deployment, options: dict[str, Any]) -> Plan:
+    """A plan may have to wait for a service, and then says so."""
+    with progress() as on_event:
+        return deployment.plan(on_event=on_event, **options)
+
+
 def preview(plan: Plan, form: str) -> None:
     show_plan(plan, form)
     raise_any(plan.refusals)
@@ -50,7 +56,7 @@ def plan_and_apply(
     deployment: Deployment, yes: bool, form: str, locking: dict[str, Any], options: dict[str, Any]
 ) -> None:
     if not yes:
-        preview(deployment.plan(**options), form)
+        preview(planned(deployment, options), form)
         return
     with Applying(form) as applying:
         applying.result = deployment.apply(on_event=applying.on_event, on_plan=applying.on_plan, **locking, **options)

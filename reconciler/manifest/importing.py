@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from reconciler.deployment import Deployment
-from reconciler.engine import Local, Model, Sensitive, Task, To, Verbatim, WriteOnly
+from reconciler.engine import Local, Model, Sensitive, Task, To, Verbatim
 from reconciler.engine.graph import add_where_acyclic
 from reconciler.engine.markers import Private
 from reconciler.engine.references import Reference, escape, map_texts, texts
@@ -136,7 +136,7 @@ class _Writer:
         for field, value in sorted(model.set_fields(), key=lambda item: item[0].name == "tags"):
             if model is thing and field.name in Task.fields():
                 continue
-            if (Local in field.flags and field.name != "exclusive") or field.flags & {Sensitive, WriteOnly}:
+            if (Local in field.flags and field.name != "exclusive") or Sensitive in field.flags:
                 continue
             if field.is_default(value) and not (field.mandatory or field.on_create):
                 continue

@@ -8,6 +8,7 @@ from reconciler.engine import (
     Changes,
     Default,
     Graph,
+    Immutable,
     Link,
     Local,
     Output,
@@ -68,7 +69,7 @@ class Stack(Tagged):
     """On a live one."""
     id = Output(Cfn("Ref"))
 
-    name: Annotated[str, Local, _STACK_NAME, Tf("name"), "Unique in the region."]
+    name: Annotated[str, Immutable, _STACK_NAME, Aws(None), "Unique in the region."]
     template: Annotated[
         str | Mapping[str, Any] | None,
         Required,
@@ -275,7 +276,8 @@ class Stack(Tagged):
     def diff(self, actual: Self | None) -> dict[str, Change]:
         if actual and actual.source:  # what `create` has just returned
             return {}
-        changes = Tagged.diff(self.replaced(template=None, parameters=None), actual)
+        # A nested stack, which its mark finds, has a name of CloudFormation's choosing.
+        changes = Tagged.diff(self.replaced(name=None, template=None, parameters=None), actual)
         live = actual.deployed if actual else None
         if live and live.status not in statuses.SOUND:
             mended = "UPDATE_COMPLETE" if live.status == statuses.HALF_UPDATED else "CREATE_COMPLETE"

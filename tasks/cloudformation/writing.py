@@ -78,7 +78,7 @@ def preview(cloud: AwsCloud, stack: "Stack", actual: "Stack") -> Iterator[str]:
     """CloudFormation's own account of an update."""
     if not is_known([stack.parameters, stack.tags, stack.role_arn]):
         yield "no change set: some values are not known until the apply"
-    elif stack.source and stack.source.is_large and stack.template_bucket:
+    elif stack.source and stack.source.is_large and stack.template_bucket and not _is_deployed(stack, actual):
         yield "no change set: the template would have to be uploaded"
     else:
         request = _request(cloud, stack, actual) | _nesting(stack)
@@ -111,11 +111,23 @@ def _request(cloud: AwsCloud, stack: "Stack", actual: "Stack | None") -> dict[st
     kept = [{"ParameterKey": name, "UsePreviousValue": True} for name in sorted(stack.kept(actual))]
     tags = stack._tags_after(actual) if actual else stack.tags or {}
     return {
-        **stack.source.argument(cloud, stack.template_bucket),
+        **(
+            {"UsePreviousTemplate": True}
+            if _is_deployed(stack, actual)
+            else stack.source.argument(cloud, stack.template_bucket)
+        ),
         **stack.request(["capabilities", "role_arn"]),
         "Parameters": [*parameters, *kept],
         "Tags": tag_list({**tags, **mark_tags(stack.mark)}),
     }
+
+
+def _is_deployed(stack: "Stack", actual: "Stack | None") -> bool:
+    """Whether the template need not be sent. If `recon import` wrote it, it may have `?` where the stack's has not."""
+    body = stack.body
+    return bool(
+        actual and body and body.text == actual.deployed.body.text and not (body.nests or body.template.transforms)
+    )
 
 
 def _nesting(stack: "Stack") -> dict[str, bool]:

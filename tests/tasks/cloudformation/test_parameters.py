@@ -1,5 +1,7 @@
 """Parameters that cannot simply be compared: secrets, and those read from SSM."""
 
+import re
+
 import pytest
 
 from support.stacks import stack, template, xml
@@ -89,3 +91,15 @@ def test_a_list_is_sent_joined_and_converges(stacks):
     stacks.apply(task)
     assert "a,1" in stacks.sent("CreateStack")[0].values()
     stacks.diff(task)
+
+
+def test_an_imported_stack_keeps_its_secret_and_the_template_that_it_has(stacks, tmp_path):
+    stacks.apply(with_secret(OLD))
+    imported = tmp_path / "imported.yaml"
+    stacks.recon("import", "--deployment=shop", "--kind=Stack", "--out", imported).expect(0)
+    assert OLD not in imported.read_text()
+
+    imported.write_text(re.sub(r"Delay: .0.", "Delay: 3", imported.read_text()))
+    stacks.recon("update", "-f", imported, "--yes").expect(0)
+    assert stacks.values() == {"Delay": "3", "Password": OLD}
+    assert stacks.sent("CreateChangeSet")[0]["UsePreviousTemplate"] == "true"

@@ -49,7 +49,8 @@ def test_a_sound_stack_is_no_difference_and_can_be_updated(made, status):
 @pytest.mark.parametrize("status", BUSY)
 def test_an_operation_in_progress_is_waited_out_and_the_stack_read_again(made, status):
     made.show(status, status, "ROLLBACK_COMPLETE")
-    assert "replace Stack/app" in made.diff(stack(), code=2).out
+    result = made.diff(stack(), code=2)
+    assert "replace Stack/app" in result.out and f"waiting for {status}" in result.err
     assert made.wire.writes == []
 
 
