@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from ipaddress import IPv4Network, IPv6Network, ip_interface, ip_network
 from typing import Any, TypeVar
 
-from reconciler.engine import Check, has_references
+from reconciler.engine import Check, has_references, matches
+from reconciler.engine.references import parse
 
 _T = TypeVar("_T")
 Network = IPv4Network | IPv6Network
+PREFIX_LIST = matches(r"pl-[0-9a-f]+", "a prefix list's id")
 _EXAMPLES = {0: "10.0.0.0/16 or 2001:db8::/64", 4: "10.0.0.0/16", 6: "2001:db8::/64"}
 
 
@@ -52,3 +54,15 @@ def overlaps(blocks: Iterable[tuple[Network, _T]]) -> Iterator[tuple[_T, _T]]:
             yield widest[1], owner
         else:
             widest = block, owner
+
+
+def is_ipv6(text: str) -> bool:
+    """Of a block that may hold references, whose outputs are called after their family."""
+    parts = parse(text) if has_references(text) else [text]
+    return any(":" in part if isinstance(part, str) else "ipv6" in part.attribute.lower() for part in parts)
+
+
+def is_world(text: str | None) -> bool:
+    """Whether a block is the whole internet, or so wide a part of it that two or four of them would be."""
+    block = network(text)
+    return block is not None and block.prefixlen <= 3

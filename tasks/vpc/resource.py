@@ -1,10 +1,11 @@
 """What all of EC2's tagged kinds share."""
 
 import re
+import uuid
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
-from reconciler.engine import Change, Changes, Local, Output, Outputs, Problem, ReconError, has_references, model
+from reconciler.engine import Change, Changes, Local, Model, Output, Outputs, Problem, ReconError, has_references, model
 from reconciler.engine.marks import marked_id
 from reconciler.targets import terraform
 from reconciler.targets.aws import AwsCloud
@@ -37,6 +38,25 @@ def literal(text: str) -> str:
 
 def is_id(prefix: str, text: str) -> bool:
     return bool(re.fullmatch(rf"{prefix}-[0-9a-f]{{8,17}}", text))
+
+
+def one_of(task: Model, *fields: str) -> Iterator[Problem]:
+    given = [field for field in fields if getattr(task, field)]
+    if not given:
+        yield Problem(f"needs one of: {', '.join(fields)}")
+    elif len(given) > 1:
+        yield Problem(f"cannot go with {given[0]}", "Keep one of them.", (given[1],))
+
+
+def owns_any(cloud: AwsCloud, *id_prefixes: str) -> bool:
+    """Whether the deployment has marked something with such an id. One call answers for all kinds."""
+
+    def prefixes() -> set[str]:
+        filters = [{"Name": "key", "Values": [OWNER]}, {"Name": "value", "Values": [literal(cloud.owner)]}]
+        tags = cloud.client("ec2").pages("describe_tags", "Tags", Filters=filters, MaxResults=1000)
+        return {tag["ResourceId"].rpartition("-")[0] for tag in tags}
+
+    return cloud.importing or not cloud.shared("prefixes of our EC2 ids", prefixes).isdisjoint(id_prefixes)
 
 
 @model
@@ -91,12 +111,7 @@ class Ec2Resource(Tagged):
 
     @classmethod
     def might_own(cls, cloud: AwsCloud) -> bool:
-        def prefixes() -> set[str]:
-            filters = [{"Name": "key", "Values": [OWNER]}, {"Name": "value", "Values": [literal(cloud.owner)]}]
-            tags = cls.api(cloud).pages("describe_tags", "Tags", Filters=filters, MaxResults=1000)
-            return {tag["ResourceId"].rpartition("-")[0] for tag in tags}
-
-        return cloud.importing or cls.id_prefix in cloud.shared("prefixes of our EC2 ids", prefixes)
+        return owns_any(cloud, cls.id_prefix)
 
     @classmethod
     def items(cls, cloud: AwsCloud, ids: list[str] | None = None) -> list[Any]:
@@ -119,7 +134,7 @@ class Ec2Resource(Tagged):
     def find(self, cloud: AwsCloud) -> Self | None:
         if not self.existing_id:
             sought = self if type(self).key is not Ec2Resource.key else self.replaced(name=self.name_tag())
-            return super(Ec2Resource, sought).find(cloud)
+            return super(Ec2Resource, sought._placed(cloud)).find(cloud)
         pinned = cloud.by_output(type(self), "id", self.existing_id)
         marked = cloud.shared((type(self), "by task"), lambda: self._ours_by_task(cloud)).get(marked_id(self.task_id))
         if pinned and marked and pinned is not marked and self.writes:
@@ -127,6 +142,17 @@ class Ec2Resource(Tagged):
             raise ReconError(f"is pinned to {pinned.id}, but {marked.id} carries its mark", remedy=remedy)
         found = pinned or (marked if self.writes else None)
         return found and found.inspect(cloud, self)
+
+    def _placed(self, cloud: AwsCloud) -> Self:
+        """A task that is only read may leave out its VPC or subnet, where its name alone is enough."""
+        place = next((name for name in ("vpc", "subnet") if name in self.fields()), None)
+        if self.writes or not place or getattr(self, place):
+            return self
+        named = [thing for thing in cloud.all(type(self)) if thing.name == self.name]
+        if len(named) > 1:
+            candidates = ", ".join(sorted(thing.id for thing in named))
+            raise ReconError(f"matches {len(named)} things: {candidates}", remedy=f"Give its {place} or existing_id.")
+        return self.replaced(**{place: getattr(named[0], place)}) if named else self
 
     @classmethod
     def _ours_by_task(cls, cloud: AwsCloud) -> dict[str, Self]:
@@ -178,6 +204,10 @@ class Ec2Resource(Tagged):
 
     def tag_specifications(self) -> list[dict[str, Any]]:
         return [{"ResourceType": self.resource_type, "Tags": tag_list(self.all_tags())}]
+
+    def client_token(self, cloud: AwsCloud) -> str:
+        """The same for every try within one apply, and never again: an old one might replay what is deleted."""
+        return cloud.shared((self.task_id, "client token"), lambda: str(uuid.uuid4()))
 
     def create_call(self, cloud: AwsCloud, operation: str, **request: Any) -> Any:
         """The one call that makes and marks it: its fields, and further arguments. None leaves one out."""

@@ -148,7 +148,7 @@ class Subnet(Ec2Resource):
         return "it is a default subnet" if self.raw.get("DefaultForAz") else ""
 
     def is_pending(self) -> bool:
-        return self.raw.get("State") == "pending" or bool(associations(self.raw, "Ipv6", ["associating"]))
+        return self.raw.get("State") == "pending" or bool(associations(self.raw, "Ipv6", "associating"))
 
     def check_changes(self, actual: Self | None, changes: Changes) -> None:
         super().check_changes(actual, changes)
@@ -182,8 +182,7 @@ class Subnet(Ec2Resource):
 
     def create(self, cloud: AwsCloud) -> Self:
         item = self.create_call(cloud, "create_subnet", Ipv6CidrBlock=self._ipv6_block(cloud))["Subnet"]
-        made = self.created(id=item["SubnetId"], zone=item["AvailabilityZone"]).replaced(raw=item)
-        return made
+        return self.created(id=item["SubnetId"], zone=item["AvailabilityZone"]).replaced(raw=item)
 
     def update(self, cloud: AwsCloud, actual: Self, changes: Changes) -> None:
         api = self.api(cloud)

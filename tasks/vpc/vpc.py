@@ -24,15 +24,16 @@ from reconciler.targets.terraform import Block, Terraform, Tf
 from reconciler.tasks.vpc.addresses import cidr_block, network, overlaps
 from reconciler.tasks.vpc.resource import Ec2Resource, Listing, ec2_permissions
 
+_ENDED = ("disassociating", "disassociated", "failing", "failed")
 _ATTRIBUTES = {"enable_dns_support": "EnableDnsSupport", "enable_dns_hostnames": "EnableDnsHostnames"}
 
 
-def associations(item: Mapping[str, Any], family: str = "", states: Sequence[str] = ()) -> dict[str, Any]:
+def associations(item: Mapping[str, Any], family: str = "", only: str | None = None) -> dict[str, Any]:
     """A VPC's or subnet's associations by block, for the family "" or "Ipv6". EC2 goes on listing ended ones."""
     return {
-        each[f"{family}CidrBlock"]: each
+        str(network(each[f"{family}CidrBlock"])): each
         for each in item.get(f"{family}CidrBlockAssociationSet", ())
-        if each[f"{family}CidrBlockState"]["State"] in (states or ("associating", "associated"))
+        if (state := each[f"{family}CidrBlockState"]["State"]) not in _ENDED and only in (None, state)
     }
 
 
@@ -115,7 +116,7 @@ class VPC(Ec2Resource):
         return "it is the region's default VPC" if self.raw.get("IsDefault") else ""
 
     def is_pending(self) -> bool:
-        joining = (associations(self.raw, family, ["associating"]) for family in ("", "Ipv6"))
+        joining = (associations(self.raw, family, "associating") for family in ("", "Ipv6"))
         return self.raw.get("State") == "pending" or any(joining)
 
     def create(self, cloud: AwsCloud) -> Self:
