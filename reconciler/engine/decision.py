@@ -174,7 +174,9 @@ class Decider:
 
     def mark_of(self, cloud: Cloud, thing: Task) -> Mark | None:
         if not thing.markable:
-            return self._inherited_mark(cloud, thing)
+            # Where only the direct target can mark a kind, that mark counts under a parent that is not ours.
+            own = thing.mark if thing.mark and thing.mark.owner == cloud.owner else None
+            return self._inherited_mark(cloud, thing) or own
         mark = thing.mark
         # A stack's mark spreads to its resources, which are still not ours to manage one by one.
         spread = mark and mark.owner == cloud.owner and mark.kind not in ("", type(thing).__name__)

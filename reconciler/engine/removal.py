@@ -73,10 +73,13 @@ class Removal:
                 task_id = mark.task_id or thing.task_id
             else:
                 parent = self.known.get(identify(cloud, cloud.parent_of(thing) or thing))
-                if parent is None or not (parent.deletes or self._reports_children(parent)):
+                made_by_us = thing.mark and thing.mark.owner == cloud.owner and self.run.focus is None
+                if not (made_by_us or (parent and (parent.deletes or self._reports_children(parent)))):
                     continue
-                goes = parent.deletes or (goes and parent.verb != "leftover")
-                task_id = f"{kind.__name__}/{parent.id.partition('/')[2]}/{thing.name}"
+                task_id = thing.task_id
+                if parent:
+                    goes = parent.deletes or (goes and parent.verb != "leftover")
+                    task_id = f"{kind.__name__}/{parent.id.partition('/')[2]}/{thing.name}"
             if goes:
                 self.decider.refuse_foreign_target(thing.replaced(fixed_id=task_id), mark)
                 self.pruned += kind.markable or not (parent and parent.id in self.run.graph.tasks and parent.deletes)

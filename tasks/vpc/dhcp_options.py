@@ -57,7 +57,7 @@ class DHCPOptions(Ec2Resource):
             if (value := getattr(self, field))
         ]
         reply = self.create_call(cloud, "create_dhcp_options", DhcpConfigurations=options)
-        return self.created(id=reply["DhcpOptions"]["DhcpOptionsId"])
+        return self.from_item(reply["DhcpOptions"])
 
     def delete(self, cloud: AwsCloud) -> None:
         self.api(cloud).delete_dhcp_options(DhcpOptionsId=self.id)

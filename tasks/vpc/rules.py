@@ -107,6 +107,16 @@ def as_now(cloud: AwsCloud, group: str) -> Rules:
     return cloud.batch("security group rules", group, look).get(group, {})
 
 
+def peer_description(group: Mapping[str, Any], permission: Permission) -> str | None:
+    """A rule's description as the listing of groups has it. That of rules may leave it out for a group's peer."""
+    wanted = permission.ip_protocol, permission.from_port, permission.to_port
+    for each in group.get("IpPermissionsEgress" if permission.egress else "IpPermissions", ()):
+        if (each["IpProtocol"], each.get("FromPort", ANY), each.get("ToPort", ANY)) == wanted:
+            pairs = (pair for pair in each.get("UserIdGroupPairs", ()) if pair.get("GroupId") == permission.peer)
+            return next((pair.get("Description") for pair in pairs), None)
+    return None
+
+
 # A call's tags go on all the rules that it makes. So they list the whole batch, each entry the digest of a permission
 # and then that of its task's name, and a rule finds its own entry there. This is a storage format.
 

@@ -108,7 +108,7 @@ class SecurityGroupRule(AwsTask):
 
     @classmethod
     def _listed(cls, cloud: AwsCloud, permission: Permission, item: Any) -> Self:
-        has_ports = permission.from_port != ANY
+        has_ports, group = permission.from_port != ANY, cloud.by_output(SecurityGroup, "id", item["GroupId"])
         return cls.live(
             mark=Mark(cloud.owner) if rules.tags_of(item).get(OWNER) == cloud.owner else None,
             raw={permission: item},
@@ -118,7 +118,7 @@ class SecurityGroupRule(AwsTask):
             protocol=permission.protocol,
             from_port=permission.from_port if has_ports else None,
             to_port=permission.to_port if has_ports else None,
-            description=item.get("Description"),
+            description=item.get("Description") or (group and rules.peer_description(group.raw, permission)),
             **{_PEER_FIELDS[permission.peer_kind]: permission.peer},
         )
 

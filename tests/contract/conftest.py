@@ -8,7 +8,8 @@ from support.inventory import account_contents, agent_contents
 
 def pytest_generate_tests(metafunc):
     if "example" in metafunc.fixturenames:
-        metafunc.parametrize("example", all_examples(), ids=lambda example: example.id)
+        examples = [each for each in all_examples() if not (each.offline_only and "world" in metafunc.fixturenames)]
+        metafunc.parametrize("example", examples, ids=lambda example: example.id)
 
 
 @pytest.fixture(scope="session")

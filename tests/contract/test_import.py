@@ -4,7 +4,7 @@ from support.contract import all_examples, merged, write_manifest
 
 
 def test_what_is_imported_is_adopted_with_a_change_of_marks_alone(aws, consul, recon, tmp_path):
-    examples = all_examples()
+    examples = [example for example in all_examples() if not example.offline_only]
     for provider in sorted({example.kind.provider.name for example in examples}):
         chosen = [example for example in examples if example.kind.provider.name == provider]
         manifest = write_manifest(tmp_path, merged([*each.given, each.emulated()] for each in chosen))

@@ -32,6 +32,8 @@ class Example:
     """
     refused: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """By file target: the fields that it refuses, or ("kind",)."""
+    offline_only: str = ""
+    """Why no emulator can take this task as it is written, so that only its files are checked."""
     not_by_terraform: str = ""
     """Why real Terraform cannot apply this to the emulator. It still validates it."""
     never_leftover: str = ""

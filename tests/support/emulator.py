@@ -68,6 +68,8 @@ class Emulator:
                 reply = self._call(_with_private_zone_implied(request))
                 if request.name == "s3:PUT bucket" and reply.status == 200:
                     self._tag_new_bucket(request)
+                if request.name == "ec2:CreateDhcpOptions" and reply.status == 200:
+                    self._tag_new_dhcp_options(request, reply)
                 return reply
         except NotImplementedError as error:
             return request.error("NotImplemented", str(error), 501)
@@ -80,6 +82,13 @@ class Emulator:
         if tags := re.search(rb"<Tags>(.+)</Tags>", request.body, re.DOTALL):
             body = b"<Tagging><TagSet>%s</TagSet></Tagging>" % tags[1]
             self._call(replace(request, path=f"{request.path.partition('?')[0]}?tagging", body=body))
+
+    def _tag_new_dhcp_options(self, request, reply):
+        """Likewise with the tags given to CreateDhcpOptions."""
+        if tags := re.findall(rb"TagSpecification\.1\.(Tag\.[^&]*)", request.body):
+            identity = re.search(rb"dopt-\w+", reply.body)[0]
+            body = b"&".join((b"Action=CreateTags&Version=2016-11-15&ResourceId.1=" + identity, *tags))
+            self._call(replace(request, body=body))
 
     def _call(self, request):
         path, _, query = request.path.partition("?")

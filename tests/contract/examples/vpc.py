@@ -37,7 +37,22 @@ GROUP = inside("SecurityGroup", "group")
 OPTIONS = [task("DHCPOptions", name, domain_name=f"{name}.example") for name in ("one", "two")]
 IGNORED = "moto ignores it"
 
+
+def route_elsewhere(field, one, other, **destination):
+    why = "its ids must exist already; tests/tasks/vpc makes some"
+    declared = route(field.replace("_", "-"), **destination, **{field: one})
+    return Example(declared, given=[MAIN, TABLE], changes={field: other}, offline_only=why, not_by_terraform=why)
+
+
 EXAMPLES = [
+    route_elsewhere("internet_gateway", "igw-0123abcd", "igw-4567abcd", cidr="172.15.0.0/16"),
+    route_elsewhere("nat_gateway", "nat-0123abcd", "nat-4567abcd", cidr="172.16.0.0/16"),
+    route_elsewhere("egress_only_internet_gateway", "eigw-0123abcd", "eigw-4567abcd", cidr="::/0"),
+    route_elsewhere("transit_gateway", "tgw-0123abcd", "tgw-4567abcd", prefix_list="pl-0123abcd"),
+    route_elsewhere("vpn_gateway", "vgw-0123abcd", "vgw-4567abcd", cidr="172.17.0.0/16"),
+    route_elsewhere("vpc_peering_connection", "pcx-0123abcd", "pcx-4567abcd", cidr="172.18.0.0/16"),
+    route_elsewhere("vpc_endpoint", "vpce-0123abcd", "vpce-4567abcd", cidr="172.19.0.0/16"),
+    route_elsewhere("network_interface", "eni-0123abcd", "eni-4567abcd", cidr="172.20.0.0/16"),
     tagged(
         task(
             "VPC",
