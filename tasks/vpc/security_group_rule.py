@@ -45,7 +45,8 @@ class SecurityGroupRule(AwsTask):
         sweep=SecurityGroup.permissions.sweep,
         read=SecurityGroup.permissions.read,
         write="CreateTags AuthorizeSecurityGroupIngress AuthorizeSecurityGroupEgress RevokeSecurityGroupIngress"
-        " RevokeSecurityGroupEgress UpdateSecurityGroupRuleDescriptionsIngress UpdateSecurityGroupRuleDescriptionsEgress",
+        " RevokeSecurityGroupEgress UpdateSecurityGroupRuleDescriptionsIngress"
+        " UpdateSecurityGroupRuleDescriptionsEgress",
     )
 
     security_group: Annotated[Link, To(SecurityGroup, parent=True), "The group that it is on."]
