@@ -1,0 +1,154 @@
+from dataclasses import replace
+from ipaddress import ip_network
+from itertools import combinations
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reconciler import ApplyError, ReconError
+from reconciler.tasks.vpc.addresses import overlaps
+from support.contract import deployment_of
+
+VPC = {"kind": "VPC", "name": "main", "cidr": "10.0.0.0/16"}
+
+
+def inside(kind, name, **fields):
+    return {"kind": kind, "name": name, "vpc": "main", **fields}
+
+
+def subnet(name, cidr, **fields):
+    return inside("Subnet", name, cidr=cidr, zone="us-east-1a", **fields)
+
+
+NAT = [
+    VPC,
+    subnet("a", "10.0.0.0/24"),
+    inside("InternetGateway", "main"),
+    {"kind": "ElasticIP", "name": "nat"},
+    {"kind": "NatGateway", "name": "a", "subnet": "a", "elastic_ip": "nat"},
+]
+
+
+def nat_state(aws, state, times):
+    def answer(request, forward):
+        reply = forward(request)
+        return replace(reply, body=reply.body.replace(b">available<", f">{state}<".encode()))
+
+    aws.wire.intercept("ec2:*NatGateway*", answer, times)
+
+
+@pytest.mark.parametrize(
+    ("subnets", "message"),
+    [
+        ([subnet("a", "10.1.0.0/24")], "outside VPC/main"),
+        ([subnet("a", "10.0.0.0/20"), subnet("b", "10.0.3.0/24")], "overlaps Subnet/a"),
+        ([subnet("a", "10.0.0.0/24", ipv6_index=1)], "amazon_ipv6"),
+        ([subnet("a", "10.0.0.0/24", ipv6_index=1), subnet("b", "10.0.1.0/24", ipv6_index=1)], "1 overlaps"),
+    ],
+)
+def test_ranges_that_cannot_work_fail_offline(tmp_path, subnets, message):
+    with pytest.raises(ReconError, match=message):
+        deployment_of(tmp_path, [VPC, *subnets]).graph()
+
+
+@given(st.lists(st.tuples(st.integers(0, 255), st.integers(24, 30)), max_size=8))
+def test_sorting_finds_the_blocks_that_comparing_all_pairs_does(specs):
+    blocks = [(ip_network(spec, strict=False), index) for index, spec in enumerate(specs)]
+
+    expected = {index for (a, i), (b, j) in combinations(blocks, 2) if a.overlaps(b) for index in (i, j)}
+    assert {index for pair in overlaps(blocks) for index in pair} == expected
+
+
+def test_a_pruned_subnet_makes_room_for_one_that_overlaps_it(aws, tmp_path):
+    deployment_of(tmp_path, [VPC, subnet("old", "10.0.1.0/24")]).apply(lock=False)
+    aws.wire.clear()
+
+    deployment_of(tmp_path, [VPC, subnet("new", "10.0.0.0/20")]).apply(prune=True, lock=False)
+
+    assert aws.wire.writes == ["ec2:DeleteSubnet", "ec2:CreateSubnet"]
+
+
+def test_a_subnet_takes_its_nth_ipv6_block_even_later(aws, tmp_path):
+    deployment_of(tmp_path, [VPC, subnet("a", "10.0.1.0/24")]).apply(lock=False)
+
+    deployment_of(tmp_path, [{**VPC, "amazon_ipv6": True}, subnet("a", "10.0.1.0/24", ipv6_index=17)]).apply(lock=False)
+
+    ec2, ours = aws.client("ec2"), [{"Name": "tag-key", "Values": ["recon:owner"]}]
+    whole, part = (
+        ip_network(item["Ipv6CidrBlockAssociationSet"][0]["Ipv6CidrBlock"])
+        for item in (*ec2.describe_vpcs(Filters=ours)["Vpcs"], *ec2.describe_subnets(Filters=ours)["Subnets"])
+    )
+    assert part == list(whole.subnets(new_prefix=64))[17]
+
+
+def test_a_nat_gateway_comes_after_the_internet_gateway_and_goes_before_it(aws, tmp_path):
+    deployment_of(tmp_path, NAT).apply(lock=False)
+    deployment_of(tmp_path, NAT).apply(destroy=True, lock=False)
+
+    order = ["AttachInternetGateway", "CreateNatGateway", "DeleteNatGateway", "DetachInternetGateway"]
+    assert [name[4:] for name in aws.wire.writes if name[4:] in order] == order
+
+
+def test_a_nat_gateway_is_waited_for_by_the_next_run_too(aws, tmp_path):
+    deployment = deployment_of(tmp_path, NAT)
+    deployment.apply(lock=False)
+    nat_state(aws, "pending", times=2)  # the plan, and its confirmation
+    nat_state(aws, "failed", times=1)
+
+    with pytest.raises(ApplyError, match=r"nat-\w+ failed"):
+        deployment.apply(lock=False)
+
+
+def test_another_teams_network_is_used_and_never_changed(aws, tmp_path):
+    ec2 = aws.client("ec2")
+    theirs = ec2.create_vpc(CidrBlock="10.0.0.0/16")["Vpc"]["VpcId"]
+    named = [{"ResourceType": "subnet", "Tags": [{"Key": "Name", "Value": "theirs"}]}]
+    ec2.create_subnet(VpcId=theirs, CidrBlock="10.0.9.0/24", TagSpecifications=named)
+    before = ec2.describe_vpcs()["Vpcs"], ec2.describe_subnets()["Subnets"]
+    shared = [
+        {**VPC, "lifecycle": "ExistsAndValidates", "existing_id": theirs},
+        {"kind": "Subnet", "name": "theirs", "lifecycle": "ExistsAndValidates"},
+    ]
+    deployment = deployment_of(
+        tmp_path, [*shared, subnet("a", "10.0.0.0/24"), subnet("b", "10.0.1.0/24", vpc=theirs)], tags={"a": "b"}
+    )
+
+    assert len(deployment.apply(lock=False).done) == 2
+    deployment.apply(destroy=True, lock=False)
+
+    assert (ec2.describe_vpcs()["Vpcs"], ec2.describe_subnets()["Subnets"]) == before
+
+
+def test_routes_and_associations_move_in_place(aws, tmp_path):
+    transit = aws.client("ec2").create_transit_gateway()["TransitGateway"]["TransitGatewayId"]
+
+    def routed(table, **target):
+        route = {"kind": "Route", "name": "out", "route_table": "one", "cidr": "0.0.0.0/0", **target}
+        use = {"kind": "RouteTableAssociation", "name": "a", "route_table": table, "subnet": "a"}
+        return deployment_of(tmp_path, [*NAT, inside("RouteTable", "one"), inside("RouteTable", "two"), route, use])
+
+    routed("one", nat_gateway="a").apply(lock=False)
+    aws.wire.clear()
+    routed("two", transit_gateway=transit).apply(lock=False)
+
+    assert sorted(aws.wire.writes) == ["ec2:ReplaceRoute", "ec2:ReplaceRouteTableAssociation"]
+    assert routed("two", transit_gateway=transit).plan().changes == []
+
+
+def test_subnets_may_share_a_name_tag_and_cost_no_calls_of_their_own(aws, tmp_path):
+    def calls_to_plan(count):
+        subnets = (subnet(f"s{n}", f"10.0.{n}.0/24", tags={"Name": "private"}) for n in range(count))
+        deployment = deployment_of(tmp_path, [VPC, *subnets])
+        deployment.apply(lock=False)
+        aws.wire.clear()
+        assert deployment.plan().changes == []
+        return aws.wire.count("ec2:*")
+
+    assert calls_to_plan(2) == calls_to_plan(8)
+
+
+def test_an_account_with_nothing_of_ours_costs_one_ec2_call(aws, tmp_path):
+    deployment_of(tmp_path, [{"kind": "IAMUser", "name": "only"}]).plan()
+
+    assert [name for name in aws.wire.calls if name.startswith("ec2:")] == ["ec2:DescribeTags"]
