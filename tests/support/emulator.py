@@ -29,6 +29,8 @@ MANAGED_POLICIES = (
     "CloudWatchAgentServerPolicy",
     "ReadOnlyAccess",
 )
+# moto copies a launch template's own tags into its data, which Terraform would then plan to take out.
+_TEMPLATES_OWN_TAGS = re.compile(rb"(?s)<item>\s*<resourceType>launch-template</resourceType>.*?</tagSet>\s*</item>")
 
 
 def load_moto(port):
@@ -68,6 +70,8 @@ class Emulator:
                 reply = self._call(_with_private_zone_implied(request))
                 if request.name == "s3:PUT bucket" and reply.status == 200:
                     self._tag_new_bucket(request)
+                if request.name == "ec2:DescribeLaunchTemplateVersions":
+                    reply.body = _TEMPLATES_OWN_TAGS.sub(b"", reply.body)
                 if request.name == "ec2:CreateDhcpOptions" and reply.status == 200:
                     self._tag_new_dhcp_options(request, reply)
                 return reply
