@@ -70,7 +70,7 @@ class NetworkLoadBalancer(ElbTask):
     ]  # fmt: skip
     internal: Annotated[
         bool | None, Immutable, OnCreate(True),
-        Aws("Scheme", lambda inside: "internal" if inside else "internet-facing", lambda scheme: scheme == "internal"),
+        Aws("Scheme", lambda inside: "internal" if inside else "internet-facing"),
         "False gives it public addresses. Unset: true.",
     ] = None  # fmt: skip
     subnets: Annotated[Sequence[Link] | None, To(Subnet), Unordered, "One in each zone that it serves."] = None
@@ -143,7 +143,9 @@ class NetworkLoadBalancer(ElbTask):
     def read(cls, cloud: AwsCloud) -> Iterator[Self]:
         for item, tags in cls.with_tags(cloud, cls._listing(cloud)):
             mappings = list(map(_mapping, item["AvailabilityZones"]))
-            yield cls.from_reply(item, _outputs(item), tags, subnet_mappings=mappings)
+            yield cls.from_reply(
+                item, _outputs(item), tags, subnet_mappings=mappings, internal=item.get("Scheme") == "internal"
+            )
 
     def inspect(self, cloud: AwsCloud, wanted: Self | None) -> Self:
         """Its subnets are shown in the form that is declared, or else in the shorter one that says it all."""

@@ -265,3 +265,15 @@ def test_the_file_targets_write_the_mark(tmp_path):
 def test_faulty_records_fail_offline(tmp_path, fields, message):
     with pytest.raises(ReconError, match=message):
         deployment_of(tmp_path, [OURS, {**record("api"), **fields}]).render("terraform", tmp_path)
+
+
+def test_an_imported_zone_is_adopted_as_it_is(shared, recon, tmp_path):
+    shared.change("CREATE", "example.com", '"v=spf1 -all"', "TXT")
+    before, manifest = shared.held(), tmp_path / "imported.yaml"
+    recon("import", "--out", manifest, "--kind", "DNSZone", "--kind", "DNSRecord").expect(0)
+    recon("update", "-f", manifest, "--adopt", "--yes").expect(0)
+    recon("diff", "-f", manifest).expect(0)
+
+    after = shared.held()
+    assert before.items() <= after.items()
+    assert after.keys() - before.keys() == {"_recon-a.www.example.com. TXT", "_recon-txt.example.com. TXT"}
