@@ -223,7 +223,7 @@ class Stack(Tagged):
 
     def find(self, cloud: AwsCloud) -> Self | None:
         options = cloud.run.options
-        is_compared = self.state == "present" and not (options.destroy or options.observe)
+        is_compared = self.state == "present" and not (options.destroy or options.observe or self.lifecycle == "Ignore")
         if self.source and self.source.bucket and is_compared:
             self.source.fetch(cloud)
             for name in self.body.secrets & self.given.keys() if self.body else ():
