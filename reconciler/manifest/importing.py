@@ -136,7 +136,7 @@ class _Writer:
         for field, value in sorted(model.set_fields(), key=lambda item: item[0].name == "tags"):
             if model is thing and field.name in Task.fields():
                 continue
-            if (Local in field.flags and field.name != "exclusive") or Sensitive in field.flags:
+            if (Local in field.flags and field.name not in ("exclusive", "force_destroy")) or Sensitive in field.flags:
                 continue
             if field.is_default(value) and not (field.mandatory or field.on_create):
                 continue
