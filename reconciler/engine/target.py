@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from reconciler.engine.cloud import Memo
-from reconciler.engine.graph import Graph, located
+from reconciler.engine.graph import Graph, add_where_acyclic, located
 from reconciler.engine.marks import Mark, marked_id
 from reconciler.engine.task import Task
 from reconciler.errors import Problem, ReconError, raise_any
@@ -68,13 +68,21 @@ class FileTarget:
         self._emitted[task.task_id][address] = refers_to
 
     def unstated_order(self) -> Iterator[tuple[Any, list[Any]]]:
-        """For each resource, the others that the graph puts first but that its text does not refer to."""
+        """For each resource, the others that the graph puts first but that its text does not refer to.
+
+        A target may fold one task into another's resource, so an order among tasks can be a cycle among resources.
+        """
+        needs = {address: set(used) for resources in self._emitted.values() for address, used in resources.items()}
+        wishes: dict[Any, set[Any]] = {}
         for task_id, resources in self._emitted.items():
             needed = self._resources_before(task_id)
             for address, refers_to in resources.items():
                 follows_sibling = not refers_to.isdisjoint(resources.keys() - {address})
-                if not follows_sibling and (unstated := needed - refers_to):
-                    yield address, sorted(unstated, key=str)
+                wishes[address] = set() if follows_sibling else needed - refers_to
+        add_where_acyclic(needs, [(address, each) for address, unstated in wishes.items() for each in unstated])
+        for address, unstated in wishes.items():
+            if possible := unstated & needs[address]:
+                yield address, sorted(possible, key=str)
 
     def _resources_before(self, task_id: str) -> set[Any]:
         """Order carries through the tasks that emit nothing."""

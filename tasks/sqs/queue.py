@@ -160,7 +160,7 @@ class SQSQueue(Discovered):
         def spelt_out(text: str) -> str:
             try:
                 arn = ["arn:", partition, ":sqs:", region, ":", account, ":", *parse(self.name)]
-                return compose(each for part in parse(text) for each in (arn if part == own else [part]))  # type: ignore[misc]
+                return compose(each for part in parse(text) for each in (arn if part == own else [part]))
             except ValueError:
                 return text  # the malformed reference is reported by itself
 

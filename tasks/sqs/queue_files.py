@@ -1,6 +1,7 @@
 """A queue in the file targets."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from reconciler.engine import Json
 from reconciler.targets import cloudformation, terraform
@@ -15,9 +16,9 @@ def _blocks(queue: SQSQueue, module: Terraform) -> Iterator[Block]:
     policy = (
         Json({"Version": "2008-10-17", **queue.policy}) if isinstance(queue.policy, dict) and queue.policy else None
     )
-    # Terraform's own default size is not the service's, and it refuses both kinds of encryption side by side.
-    own_key = {"sqs_managed_sse_enabled": None} if queue.kms_master_key_id else {}
-    size = queue.max_message_size or (live.max_message_size if (live := module.live.get(queue.task_id)) else None)  # type: ignore[attr-defined]
+    own_key = {"sqs_managed_sse_enabled": None} if queue.kms_master_key_id else {}  # it refuses both side by side
+    live: Any = module.live.get(queue.task_id)
+    size = queue.max_message_size or (live and live.max_message_size)  # its default is not the service's
     yield Block.of(queue, fifo_queue=queue.is_fifo or None, policy=policy, max_message_size=size, **own_key)
 
 

@@ -75,6 +75,7 @@ class Terraform:
                 for name, after in change["after"].items()
                 if _without_target(change["before"].get(name)) != _without_target(after)
                 and not (change["before"].get(name) is None and name not in _arguments(folder, resource))
+                and (resource["type"], name) != ("aws_s3_object", "content")  # an import never reads it
             }:
                 found[resource["address"]] = moved
         return found

@@ -48,7 +48,9 @@ def test_that_makes_no_cycle_in_cloudformation(tmp_path):
 def test_an_update_keeps_what_is_not_declared(aws, shop):
     shop({**RULE, "description": "kept", "enabled": False}, target("a")).apply(lock=False)
     events = aws.client("events")
-    events.put_targets(Rule="spot", Targets=[{"Id": "a", "Arn": FUNCTION, "HttpParameters": {"PathParameterValues": ["x"]}}])
+    events.put_targets(
+        Rule="spot", Targets=[{"Id": "a", "Arn": FUNCTION, "HttpParameters": {"PathParameterValues": ["x"]}}]
+    )
     shop({**RULE, "event_pattern": {"account": [123456789012]}}, {**target("a"), "input": "1"}).apply(lock=False)
 
     rule, (live,) = events.describe_rule(Name="spot"), events.list_targets_by_rule(Rule="spot")["Targets"]
