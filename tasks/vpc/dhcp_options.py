@@ -3,12 +3,12 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from reconciler.engine import Changes, Graph, Immutable, Link, Outputs, Problem, Required, To, model
+from reconciler.engine import Changes, Graph, Immutable, Link, NeedsReplacement, Outputs, Problem, Required, To, model
 from reconciler.targets.aws import Api, Aws, AwsCloud
 from reconciler.targets.cloudformation import Cfn
 from reconciler.targets.terraform import Tf
 from reconciler.tasks.aws import AwsTask, Permissions
-from reconciler.tasks.vpc.resource import Ec2Resource, Listing, ec2_permissions
+from reconciler.tasks.vpc.resource import Ec2Resource, Listing, ec2_permissions, is_replaced
 from reconciler.tasks.vpc.vpc import VPC
 
 Servers: TypeAlias = Annotated[Sequence[str] | None, Immutable, Api(None)]
@@ -109,6 +109,10 @@ class VPCDHCPOptionsAssociation(AwsTask):
 
     def built_in(self) -> str:
         return "the VPC uses the region's default set" if self.raw.built_in() else ""
+
+    def check_changes(self, actual: Self | None, changes: Changes) -> None:
+        if actual and is_replaced(self.dhcp_options, actual.raw):
+            raise NeedsReplacement("the VPC uses the default set while its own is replaced", harmless=True)
 
     def create(self, cloud: AwsCloud) -> Self:
         self.api(cloud).associate_dhcp_options(**self.request())

@@ -1,10 +1,11 @@
-from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Self
 
-from reconciler.engine import Default, Immutable, OnCreate, Output, Outputs, model
+from reconciler.engine import Default, Immutable, Output, Outputs, model
+from reconciler.targets import cloudformation, terraform
 from reconciler.targets.aws import AwsCloud
-from reconciler.targets.cloudformation import Cfn
-from reconciler.targets.terraform import Tf
+from reconciler.targets.cloudformation import Cfn, CloudFormation, Resource
+from reconciler.targets.terraform import Block, Terraform, Tf
 from reconciler.tasks.vpc.resource import Ec2Resource, Listing, ec2_permissions
 
 
@@ -17,7 +18,6 @@ class ElasticIP(Ec2Resource):
     listing = Listing("describe_addresses", "Addresses", "AllocationId", "allocation-id")
     permissions = ec2_permissions("DescribeAddresses", "AllocateAddress ReleaseAddress")
 
-    domain: Annotated[Literal["vpc"] | None, Immutable, OnCreate("vpc"), Default("vpc"), "Always `vpc`."] = None
     public_ipv4_pool: Annotated[str | None, Immutable, Default("amazon"), "A pool of your own addresses."] = None
 
     id = Output(Cfn("AllocationId"))
@@ -35,8 +35,18 @@ class ElasticIP(Ec2Resource):
         return "another AWS service manages this address" if self.raw.get("ServiceManaged") else ""
 
     def create(self, cloud: AwsCloud) -> Self:
-        reply = self.create_call(cloud, "allocate_address")
+        reply = self.create_call(cloud, "allocate_address", Domain="vpc")
         return self.created(id=reply["AllocationId"], public_ip=reply["PublicIp"])
 
     def delete(self, cloud: AwsCloud) -> None:
         self.api(cloud).release_address(AllocationId=self.id)
+
+
+@terraform.render.register
+def _blocks(address: ElasticIP, module: Terraform) -> Iterator[Block]:
+    yield Block.of(address, domain="vpc")
+
+
+@cloudformation.render.register
+def _resources(address: ElasticIP, template: CloudFormation) -> Iterator[Resource]:
+    yield Resource.of(address, Domain="vpc")

@@ -68,9 +68,11 @@ class NatGateway(Ec2Resource):
 
     @classmethod
     def from_item(cls, item: Mapping[str, Any], outputs: Outputs | None = None, **fields: Any) -> Self:
-        primary = (each for each in item.get("NatGatewayAddresses", ()) if each.get("IsPrimary", True))
+        primary = (
+            each.get("AllocationId") for each in item.get("NatGatewayAddresses", ()) if each.get("IsPrimary", True)
+        )
         connectivity = item.get("ConnectivityType") or "public"
-        return super().from_item(item, elastic_ip=next(primary, {}).get("AllocationId"), connectivity_type=connectivity)
+        return super().from_item(item, elastic_ip=next(primary, None), connectivity_type=connectivity)
 
     @classmethod
     def read(cls, cloud: AwsCloud) -> Iterable[Self]:

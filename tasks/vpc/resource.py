@@ -5,8 +5,21 @@ import uuid
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
-from reconciler.engine import Change, Changes, Local, Model, Output, Outputs, Problem, ReconError, has_references, model
+from reconciler.engine import (
+    Change,
+    Changes,
+    Local,
+    Model,
+    Output,
+    Outputs,
+    Problem,
+    ReconError,
+    Task,
+    has_references,
+    model,
+)
 from reconciler.engine.marks import marked_id
+from reconciler.engine.references import only_reference
 from reconciler.targets import terraform
 from reconciler.targets.aws import AwsCloud
 from reconciler.targets.aws.tags import OWNER, tag_list
@@ -46,6 +59,12 @@ def one_of(task: Model, *fields: str) -> Iterator[Problem]:
         yield Problem(f"needs one of: {', '.join(fields)}")
     elif len(given) > 1:
         yield Problem(f"cannot go with {given[0]}", "Keep one of them.", (given[1],))
+
+
+def is_replaced(link: object, live: Task | None) -> bool:
+    """Whether a resolved link waits for the successor of this live thing, which cannot go while it is in use."""
+    reference = only_reference(link)
+    return bool(reference and live and live.mark and live.mark.task == marked_id(reference.source))
 
 
 def owns_any(cloud: AwsCloud, *id_prefixes: str) -> bool:
@@ -191,7 +210,7 @@ class Ec2Resource(Tagged):
             items = cls.items(cloud, sorted(set(ids)) if len(ids) <= MAX_FILTER_VALUES else None)
             return {thing.id: thing for thing in map(cls.from_item, items)}
 
-        return cloud.batch((cls, "poll"), identity, look).get(identity)
+        return cloud.batch((cls.id_prefix, "poll"), identity, look).get(identity)
 
     @classmethod
     def when(cls, cloud: AwsCloud, identity: str, what: str, holds: Callable[[Self], object]) -> Self:

@@ -11,6 +11,7 @@ from reconciler.engine import (
     Graph,
     Link,
     Mark,
+    NeedsReplacement,
     Problem,
     Required,
     To,
@@ -26,7 +27,7 @@ from reconciler.targets.terraform import Tf
 from reconciler.tasks.aws import AwsTask, Permissions
 from reconciler.tasks.vpc import rules
 from reconciler.tasks.vpc.addresses import PREFIX_LIST, cidr_block, is_ipv6, is_world
-from reconciler.tasks.vpc.resource import one_of, owns_any
+from reconciler.tasks.vpc.resource import is_replaced, one_of, owns_any
 from reconciler.tasks.vpc.rules import ALLOW_ALL, ANY, ICMP, NOWHERE, WITH_PORTS, Grant, Permission, Rules
 from reconciler.tasks.vpc.security_group import DESCRIPTION, SecurityGroup
 
@@ -120,8 +121,7 @@ class SecurityGroupRule(AwsTask):
             from_port=permission.from_port if has_ports else None,
             to_port=permission.to_port if has_ports else None,
             description=item.get("Description") or (group and rules.peer_description(group.raw, permission)),
-            **{_PEER_FIELDS[permission.peer_kind]: permission.peer},
-        )
+        ).replaced(**{_PEER_FIELDS[permission.peer_kind]: permission.peer})
 
     def built_in(self) -> str:
         return "AWS made this rule with its group" if getattr(self, "is_given", False) else ""
@@ -148,7 +148,9 @@ class SecurityGroupRule(AwsTask):
         if not held:
             return None
         allows_all = declared.closer == self.task_id and any(each in listed for each in declared.surplus)
-        return self._listed(cloud, *next(iter(held.items()))).replaced(raw=held, allows_all=allows_all)
+        found = self._listed(cloud, *next(iter(held.items())))
+        peer_group = found.source_group and cloud.by_output(SecurityGroup, "id", found.source_group)
+        return found.replaced(raw=held, allows_all=allows_all, peer_group=peer_group)
 
     def claims(self, actual: Self) -> Iterable[Hashable]:
         return ((actual.security_group, permission) for permission in actual.raw)
@@ -170,6 +172,10 @@ class SecurityGroupRule(AwsTask):
             changes["default_egress"] = Change("default_egress", True, False)
         return changes
 
+    def check_changes(self, actual: Self | None, changes: Changes) -> None:
+        if is_replaced(self.source_group, getattr(actual, "peer_group", None)):
+            raise NeedsReplacement("its source group is replaced", harmless=True)
+
     def notes(self, cloud: AwsCloud, actual: Self | None, changes: Changes) -> Iterator[str]:
         if not actual and (declared := self._declared(cloud)).closer == self.task_id:
             listed = rules.as_planned(cloud).get(str(self.security_group), {})
@@ -188,8 +194,9 @@ class SecurityGroupRule(AwsTask):
             if action.writes:
                 sides[action.wanted.security_group, bool(action.wanted.egress)].append(action)
         for (_, egress), side in sides.items():
-            if egress:
-                last = max(side, key=lambda action: action.id)
+            last = max(side, key=lambda action: action.id)
+            # Where an egress rule is edited, an earlier apply has revoked the default.
+            if egress and (last.actual or not any(action.actual for action in side)):
                 side.remove(last)
                 yield from ((action, last) for action in side)
             edits = [action for action in side if action.actual]

@@ -162,7 +162,7 @@ class Subnet(Ec2Resource):
     @classmethod
     def sequence(cls, actions: Sequence[Any]) -> Iterator[tuple[Action, Action]]:
         """A subnet that goes makes room for the one that overlaps it."""
-        by_vpc = defaultdict(list)
+        by_vpc: dict[object, list[tuple[Network, Any]]] = defaultdict(list)
         for action in actions:
             sides = [(action.actual._indexed(), False)] if action.deletes else []
             for subnet, comes in (*sides, *[(action.wanted, True)] * action.writes):
@@ -203,7 +203,7 @@ def _nth_block(block: str, index: int) -> IPv6Network:
 
 
 def _clashes(graph: Graph) -> dict[str, Problem]:
-    by_vpc = defaultdict(list)
+    by_vpc: dict[object, list[tuple[Network, Any]]] = defaultdict(list)
     for subnet in graph.of_kind(Subnet):
         if subnet.state == "present" and subnet.vpc:
             by_vpc[subnet.vpc] += ((block, (subnet, field)) for block, field in subnet.blocks())
@@ -233,8 +233,10 @@ def _blocks(subnet: Subnet, module: Terraform) -> Iterator[Block]:
 
 @cloudformation.render.register
 def _resources(subnet: Subnet, template: CloudFormation) -> Iterator[Resource]:
-    if subnet.ipv6_index is None:
-        yield Resource.of(subnet)
-    else:
+    more = {}
+    if subnet.ipv6_index is not None:
         blocks = {"Fn::Cidr": [str(_vpc_block(subnet, template.graph)), subnet.ipv6_index + 1, 64]}
-        yield Resource.of(subnet, Ipv6CidrBlock={"Fn::Select": [subnet.ipv6_index, blocks]})
+        more["Ipv6CidrBlock"] = {"Fn::Select": [subnet.ipv6_index, blocks]}
+    # The manifest names the zone on purpose, so cfn-lint's advice against that does not apply.
+    quiet = {"Metadata": {"cfn-lint": {"config": {"ignore_checks": ["W3010"]}}}} if subnet.zone else {}
+    yield Resource.of(subnet, **more)._replace(attributes=quiet)

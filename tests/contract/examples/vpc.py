@@ -45,6 +45,7 @@ def route_elsewhere(field, one, other, **destination):
 
 
 EXAMPLES = [
+    Example(task("VPC", "quiet", cidr="10.47.0.0/16", enable_dns_support=False), changes={"enable_dns_support": True}),
     route_elsewhere("internet_gateway", "igw-0123abcd", "igw-4567abcd", cidr="172.15.0.0/16"),
     route_elsewhere("nat_gateway", "nat-0123abcd", "nat-4567abcd", cidr="172.16.0.0/16"),
     route_elsewhere("egress_only_internet_gateway", "eigw-0123abcd", "eigw-4567abcd", cidr="::/0"),
@@ -60,7 +61,6 @@ EXAMPLES = [
             cidr="10.41.0.0/16",
             additional_cidrs=["10.42.0.0/16"],
             amazon_ipv6=True,
-            enable_dns_support=True,
             enable_dns_hostnames=True,
             instance_tenancy="default",
         ),
@@ -68,7 +68,6 @@ EXAMPLES = [
             "additional_cidrs": ["10.43.0.0/16"],
             "amazon_ipv6": False,
             "enable_dns_hostnames": False,
-            "enable_dns_support": False,
         },
         drift=lambda aws, live: aws.client("ec2").associate_vpc_cidr_block(VpcId=live.id, CidrBlock="10.44.0.0/16"),
     ),
@@ -127,6 +126,7 @@ EXAMPLES = [
         given=[MAIN, *OPTIONS],
         changes={"dhcp_options": "net-two"},
         drift=lambda aws, live: aws.client("ec2").associate_dhcp_options(VpcId=live.vpc, DhcpOptionsId="default"),
+        unemulated={"changing dhcp_options": "moto never lets go of the set that was swapped out"},
         unlike_cloudformation={"dhcp_options": "one call swaps the set"},
     ),
     tagged(
@@ -137,9 +137,9 @@ EXAMPLES = [
     ),
     tagged(inside("EgressOnlyInternetGateway", "exit"), given=[MAIN]),
     tagged(
-        task("ElasticIP", "address", domain="vpc", public_ipv4_pool="ipv4pool-ec2-0123456789abcdef0"),
+        task("ElasticIP", "address", public_ipv4_pool="ipv4pool-ec2-0123456789abcdef0"),
         unemulated={"public_ipv4_pool": IGNORED},
-        unlike_cloudformation=dict.fromkeys(["domain", "public_ipv4_pool"], "no call changes it"),
+        unlike_cloudformation={"public_ipv4_pool": "no call changes it"},
     ),
     tagged(
         task("NatGateway", "nat", subnet="net-public", elastic_ip="net-nat", connectivity_type="public"),

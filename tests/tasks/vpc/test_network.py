@@ -152,3 +152,28 @@ def test_an_account_with_nothing_of_ours_costs_one_ec2_call(aws, tmp_path):
     deployment_of(tmp_path, [{"kind": "IAMUser", "name": "only"}]).plan()
 
     assert [name for name in aws.wire.calls if name.startswith("ec2:")] == ["ec2:DescribeTags"]
+
+
+def test_what_is_replaced_is_let_go_of_first(aws, tmp_path):
+    def declared(word):
+        options = {"kind": "DHCPOptions", "name": "own", "domain_name": f"{word}.example"}
+        groups = inside("SecurityGroup", "db"), inside("SecurityGroup", "web", description=word)
+        rule = {
+            "kind": "SecurityGroupRule",
+            "name": "web",
+            "security_group": "db",
+            "protocol": "all",
+            "source_group": "web",
+        }
+        return deployment_of(
+            tmp_path, [VPC, options, inside("VPCDHCPOptionsAssociation", "own", dhcp_options="own"), *groups, rule]
+        )
+
+    declared("old").apply(lock=False)
+    aws.wire.clear()
+    declared("new").apply(replace=["DHCPOptions/own", "SecurityGroup/web"], lock=False)
+
+    first = aws.wire.writes.index
+    assert first("ec2:AssociateDhcpOptions") < first("ec2:DeleteDhcpOptions")
+    assert first("ec2:RevokeSecurityGroupIngress") < first("ec2:DeleteSecurityGroup")
+    assert declared("new").plan().changes == []
