@@ -18,11 +18,7 @@ EXAMPLES = [
     Example(
         {
             "kind": "S3Bucket",
-            "name": "s3-logs",
-            "versioning": True,
-            "encryption": {"algorithm": "aws:kms", "kms_key": KEY, "bucket_key": True},
-            "public_access_block": {"block_public_policy": False},
-            "object_ownership": "BucketOwnerPreferred",
+            "name": "s3-archive",
             "lifecycle_rules": [
                 {
                     "id": "age",
@@ -35,6 +31,18 @@ EXAMPLES = [
                 },
                 {"id": "tidy", "enabled": False, "abort_incomplete_upload_days": 7},
             ],
+        },
+        changes={"lifecycle_rules": []},
+        not_by_terraform="The provider's wait for these rules to read back from the emulator times out.",
+    ),
+    Example(
+        {
+            "kind": "S3Bucket",
+            "name": "s3-logs",
+            "versioning": True,
+            "encryption": {"algorithm": "aws:kms", "kms_key": KEY, "bucket_key": True},
+            "public_access_block": {"block_public_policy": False},
+            "object_ownership": "BucketOwnerPreferred",
             "tags": TAGS,
         },
         changes={
@@ -42,7 +50,6 @@ EXAMPLES = [
             "encryption": {"algorithm": "AES256"},
             "public_access_block": {},
             "object_ownership": "BucketOwnerEnforced",
-            "lifecycle_rules": [],
             "tags": OTHER_TAGS,
         },
         drift=lambda aws, live: aws.client("s3").delete_public_access_block(Bucket=live.name),
