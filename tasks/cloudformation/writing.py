@@ -105,8 +105,12 @@ def _request(cloud: AwsCloud, stack: "Stack", actual: "Stack | None") -> dict[st
     assert stack.source and stack.source.body
     live = actual.deployed.values if actual else {}
     values = filled(stack.source.body, stack.given, stack.kept(actual))
-    # A return to a default is stated too, since the plan showed it.
-    stated = [name for name, value in values.items() if name in stack.given or live.get(name, value) != value]
+    # A default is stated where the plan showed a return to it, or where YAML has several spellings of it.
+    stated = [
+        name
+        for name, value in values.items()
+        if name in stack.given or live.get(name, value) != value or value in ("true", "false")
+    ]
     parameters = [{"ParameterKey": name, "ParameterValue": values[name]} for name in stated]
     kept = [{"ParameterKey": name, "UsePreviousValue": True} for name in sorted(stack.kept(actual))]
     tags = stack._tags_after(actual) if actual else stack.tags or {}

@@ -103,3 +103,9 @@ def test_an_imported_stack_keeps_its_secret_and_the_template_that_it_has(stacks,
     stacks.recon("update", "-f", imported, "--yes").expect(0)
     assert stacks.values() == {"Delay": "3", "Password": OLD}
     assert stacks.sent("CreateChangeSet")[0]["UsePreviousTemplate"] == "true"
+
+
+def test_defaults_that_are_not_text_are_no_difference(stacks):
+    defaults = {"On": {"Type": "String", "Default": True}, "Share": {"Type": "Number", "Default": 1.5}}
+    stacks.apply(stack(template=template(parameters=defaults)))
+    stacks.diff(stack(template=template(parameters=defaults)))
