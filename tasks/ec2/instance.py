@@ -151,7 +151,9 @@ class Instance(Machine):
                 attached[name] = BlockDevice(
                     device_name=name, delete_on_termination=goes, **volume_settings(volume.raw)
                 )
-        root = attached.pop(self.raw.get("RootDeviceName"), None)
+        # The sandbox does not know the user's image, so it names a root device that the instance lacks.
+        declared = wanted and wanted.root_volume and wanted.root_volume.device_name
+        root = attached.pop(self.raw.get("RootDeviceName"), None) or attached.pop(declared, None)
         if wanted and self.status in ("pending", "shutting-down"):  # its volumes are coming or going
             return self.replaced(root_volume=wanted.root_volume, block_devices=wanted.block_devices)
         if wanted:
