@@ -40,6 +40,12 @@ def _number(name: str) -> Aws:
 _FLAG = Api(decode=lambda text: text == "true")
 
 
+def _import_id(queue: Any) -> str:
+    """Terraform takes only the standard form of the URL, whatever endpoint gave it."""
+    _, partition, _, region, account, name = queue.arn.split(":")
+    return f"https://sqs.{region}.amazonaws.com{'.cn' if partition == 'aws-cn' else ''}/{account}/{name}"
+
+
 @model
 class DeadLetters(Model):
     """Where messages go that keep failing. Empty: nowhere."""
@@ -66,7 +72,7 @@ class DeadLetters(Model):
 class SQSQueue(Discovered):
     """A queue. A name that ends in `.fifo` makes it first in, first out."""
 
-    types = (Cfn("AWS::SQS::Queue"), Tf("aws_sqs_queue", lambda live: live.url))
+    types = (Cfn("AWS::SQS::Queue"), Tf("aws_sqs_queue", _import_id))
     service = "sqs"
     permissions = Permissions(
         sweep="ListQueues ListQueueTags GetQueueAttributes tag:GetResources",
