@@ -6,10 +6,11 @@ Terraform always removes it. CloudFormation keeps it unless the group has some o
 from collections.abc import Iterator
 from typing import Any
 
+from reconciler.engine.references import escape, map_texts
 from reconciler.targets import cloudformation, terraform
 from reconciler.targets.cloudformation import CloudFormation, Resource
 from reconciler.targets.terraform import Block, Terraform
-from reconciler.tasks.vpc.rules import ALLOW_ALL, NOWHERE, Permission, direction
+from reconciler.tasks.vpc.rules import ALLOW_ALL, NOWHERE, Permission, direction, tags_of
 from reconciler.tasks.vpc.security_group import SecurityGroup
 from reconciler.tasks.vpc.security_group_rule import SecurityGroupRule
 
@@ -30,6 +31,7 @@ def _block(group: object, permission: Permission, description: str | None, item:
         "to_port": permission.ports.get("ToPort"),
         _TF_PEERS[permission.peer_kind]: permission.peer,
         "description": description or None,
+        "tags": map_texts(tags_of(item or {}), escape) or None,  # a rule that is taken over keeps them
     }
     type_ = f"aws_vpc_security_group_{direction(permission.egress)}_rule"
     return Block(type_, body, suffix, lambda _: item and item["SecurityGroupRuleId"])

@@ -74,6 +74,12 @@ class Emulator:
                     reply.body = _TEMPLATES_OWN_TAGS.sub(b"", reply.body)
                 if request.name == "ec2:CreateDhcpOptions" and reply.status == 200:
                     self._tag_new_dhcp_options(request, reply)
+                if request.name == "ec2:DescribeNatGateways":  # without the mode, Terraform reads no subnet
+                    reply.body = reply.body.replace(
+                        b"<subnetId>", b"<availabilityMode>zonal</availabilityMode><subnetId>"
+                    )
+                if request.name == "ec2:DeleteNatGateway" and reply.status == 200:
+                    self._free_nat_address(request)
                 return reply
         except NotImplementedError as error:
             return request.error("NotImplemented", str(error), 501)
@@ -91,8 +97,16 @@ class Emulator:
         """Likewise with the tags given to CreateDhcpOptions."""
         if tags := re.findall(rb"TagSpecification\.1\.(Tag\.[^&]*)", request.body):
             identity = re.search(rb"dopt-\w+", reply.body)[0]
-            body = b"&".join((b"Action=CreateTags&Version=2016-11-15&ResourceId.1=" + identity, *tags))
-            self._call(replace(request, body=body))
+            self._ec2(request, b"&".join((b"CreateTags&ResourceId.1=" + identity, *tags)))
+
+    def _free_nat_address(self, request):
+        """EC2 frees a deleted NAT gateway's address; moto keeps it associated."""
+        described = self._ec2(request, b"DescribeNatGateways&NatGatewayId.1=" + re.search(rb"nat-\w+", request.body)[0])
+        for association in re.findall(rb"eipassoc-\w+", described.body):
+            self._ec2(request, b"DisassociateAddress&AssociationId=" + association)
+
+    def _ec2(self, request, action):
+        return self._call(replace(request, body=b"Version=2016-11-15&Action=" + action))
 
     def _call(self, request):
         path, _, query = request.path.partition("?")
