@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from reconciler.engine import Graph, Model, Task, in_parallel, is_known, matches, model
+from reconciler.engine import Graph, Model, Task, has_references, in_parallel, is_known, matches, model
 from reconciler.engine.apply import apply, output_values
 from reconciler.engine.linking import build_graph
 from reconciler.engine.plan import Plan, Result
@@ -64,6 +64,10 @@ class Deployment(Model):
         origins: Mapping[tuple[str, ...], Origin] = getattr(self, "origins", {})
         sound = structure(self, problems)
         problems += sound._name_problems()
+        for name in ("name", "region", "regions", "account", "assume_role", "profile"):
+            if has_references(getattr(sound, name)):
+                remedy = "Only ${{ var.NAME }} and ${{ env.NAME }} can stand here, and no secret."
+                problems.append(Problem("cannot hold a reference", remedy, (name,)))
         problems = [_placed(problem, origins) for problem in problems]
         try:
             graph = build_graph(sound._spec(origins), sound.lifecycle_overrides or {})
@@ -85,7 +89,7 @@ class Deployment(Model):
         on_event: Callable[[Event], None] | None = None,
     ) -> Plan:
         """Read, and decide what to change. With `destroy`, plan the deletion of all that the deployment owns."""
-        options = Options(prune, adopt, only, replace, max_deletes, destroy, change_sets)
+        options = Options(prune, adopt, _ids(only), _ids(replace), max_deletes, destroy, change_sets)
         return make_plan(Run(self.graph(), options, on_event))
 
     def apply(
@@ -150,6 +154,10 @@ class Deployment(Model):
                 if not re.fullmatch(_IDENTIFIER, name, re.ASCII):
                     problems.append(Problem("must be named with letters, digits, _ and -", path=(section, name)))
         return problems
+
+
+def _ids(given: Collection[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
 
 
 def _placed(problem: Problem, origins: Mapping[tuple[str, ...], Origin]) -> Problem:

@@ -21,6 +21,8 @@ _AGAIN = "Save and review a new plan."
 
 def save_plan(plan: Plan, path: str | os.PathLike[str], source: Mapping[str, Any] = {}) -> None:
     """`source` is for the caller: the command line keeps there how it loaded the manifest."""
+    if Path(path).is_file() and (text := read_text(Path(path)).strip()) and '"recon_plan"' not in text[:100]:
+        raise ReconError(Problem("exists, and is not a saved plan", "Name another file.", file=str(path)))
     saved = {
         "recon_plan": FORMAT_VERSION,
         "deployment": plan.deployment,

@@ -29,6 +29,20 @@ _ELEMENTS = (
     "Condition",
 )
 _PRINCIPALS = ("AWS", "Service", "Federated", "CanonicalUser")
+_ORDERINGS = ("Equals", "NotEquals", "LessThan", "LessThanEquals", "GreaterThan", "GreaterThanEquals")
+_OPERATORS = (
+    *(f"{type_}{test}" for type_ in ("Numeric", "Date") for test in _ORDERINGS),
+    *(f"{type_}{no}{test}" for type_ in ("String", "Arn") for no in ("", "Not") for test in ("Equals", "Like")),
+    *(
+        "StringEqualsIgnoreCase",
+        "StringNotEqualsIgnoreCase",
+        "Bool",
+        "BinaryEquals",
+        "IpAddress",
+        "NotIpAddress",
+        "Null",
+    ),
+)
 _BEYOND_LATIN_1 = re.compile(r"[^\t\r\n\x20-\xff]")
 
 
@@ -108,9 +122,16 @@ def policy_problems(document: Any, field: str, style: Style) -> Iterator[Problem
     statements = document.get("Statement")
     if not statements:
         yield Problem("needs at least one Statement", path=(field,))
+    sids: set[str] = set()
     for index, statement in enumerate(listed(statements)):
         path = (field, "Statement", index) if isinstance(statements, list) else (field, "Statement")
         yield from _statement_problems(statement, path, style)
+        if isinstance(statement, dict) and (sid := str(statement.get("Sid") or "")):
+            if sid in sids:
+                yield Problem("is the Sid of an earlier statement too", path=(*path, "Sid"))
+            elif style != "resource" and not (OPEN in sid or (sid.isascii() and sid.isalnum())):
+                yield Problem("must be letters and digits", path=(*path, "Sid"))
+            sids.add(sid)
     if style != "resource" and not policy_text(document).isascii():
         for place, text in texts(document, (field,)):
             if match := _BEYOND_LATIN_1.search(text):
@@ -132,18 +153,38 @@ def _statement_problems(statement: Any, path: Path, style: Style) -> Iterator[Pr
             rule = f"needs exactly one of {element} and Not{element}" if 1 in allowed else f"cannot have a {element}"
             yield Problem(f"a statement of this policy {rule}", path=path)
     for element, value in statement.items():
-        if element.endswith(("Action", "Resource")):
-            if not (value and all(isinstance(item, str) for item in listed(value))):
-                yield Problem("must be text, or a list of texts", path=(*path, element))
+        where = (*path, element)
+        if element.endswith("Action"):
+            yield from _value_problems(value, where, r"\*|[\w*?-]+:[\w*?-]+", "like s3:GetObject")
+        elif element.endswith("Resource"):
+            yield from _value_problems(value, where, r"(?s)\*|arn:.+|\$\{.+", "an ARN or *")
         elif element.endswith("Principal") and value != "*":
-            if isinstance(value, dict) and value:
-                yield from _unknown_keys(value, _PRINCIPALS, (*path, element))
-            else:
-                yield Problem('must be "*", or a mapping such as {Service: ec2.amazonaws.com}', path=(*path, element))
-        elif element == "Condition" and not (
-            isinstance(value, dict) and all(isinstance(v, dict) for v in value.values())
-        ):
-            yield Problem("must map each operator to its keys and values", path=(*path, element))
+            if not (isinstance(value, dict) and value):
+                yield Problem('must be "*", or a mapping such as {Service: ec2.amazonaws.com}', path=where)
+                continue
+            yield from _unknown_keys(value, _PRINCIPALS, where)
+            for type_, principals in value.items():
+                yield from _value_problems(principals, (*where, type_), r"\S+", "text")
+        elif element == "Condition":
+            yield from _condition_problems(value, where)
+
+
+def _value_problems(value: Any, path: Path, pattern: str, wording: str) -> Iterator[Problem]:
+    items = listed(value)
+    if not (items and all(isinstance(item, str) and (OPEN in item or re.fullmatch(pattern, item)) for item in items)):
+        yield Problem(f"must be {wording}, or a list of such", path=path)
+
+
+def _condition_problems(condition: Any, path: Path) -> Iterator[Problem]:
+    if not (isinstance(condition, dict) and all(isinstance(tests, dict) for tests in condition.values())):
+        yield Problem("must map each operator to its keys and values", path=path)
+        return
+    for operator, tests in condition.items():
+        if (bare := re.sub(r"^For(AllValues|AnyValue):|IfExists$", "", operator)) not in _OPERATORS:
+            yield Problem("unknown operator", suggest(bare, _OPERATORS), (*path, operator))
+        for key, values in tests.items():
+            if values is None or not all(isinstance(each, str | int | float) for each in listed(values)):
+                yield Problem("must be a value, or a list of values", path=(*path, operator, key))
 
 
 def _unknown_keys(mapping: Mapping[str, Any], known: tuple[str, ...], path: Path) -> Iterator[Problem]:

@@ -32,15 +32,15 @@ class Source(NamedTuple):
 
     def saved(self, graph: Graph, plan_file: Path) -> dict[str, Any]:
         """What a saved plan keeps, so that it can be applied from another checkout. Of a secret, only the name."""
-        secrets = [secret for secret in graph.secrets.values() if secret]
+        in_secret_fields = [value for name, value in graph.secrets.items() if value and name not in graph.spec.secrets]
 
-        def is_secret(value: str) -> bool:
-            return any(value in secret or secret in value for secret in secrets)
+        def is_secret(name: str, value: str) -> bool:
+            return name in graph.spec.secrets or any(value in secret for secret in in_secret_fields)
 
         return {
             "files": [os.path.relpath(file, plan_file.parent) for file in self.files or ["recon.yaml"]],
             "var_files": [os.path.relpath(file, plan_file.parent) for file in self.var_files],
-            "variables": {name: None if is_secret(value) else value for name, value in self.variables.items()},
+            "variables": {name: None if is_secret(name, value) else value for name, value in self.variables.items()},
             "lifecycle_overrides": self.lifecycle_overrides,
             "region": self.region,
         }

@@ -7,6 +7,7 @@ from reconciler.engine.compare import Change, Changes
 from reconciler.engine.failures import Denied, NeedsReplacement, Unclear
 from reconciler.engine.graph import Graph
 from reconciler.engine.markers import (
+    Binding,
     Check,
     Compare,
     Default,
@@ -36,9 +37,9 @@ from reconciler.engine.task import Link, Output, Outputs, Task
 from reconciler.errors import Problem, ReconError
 
 __all__ = [
-    "Action", "Change", "Changes", "Check", "Compare", "Default", "Denied", "FileTarget", "Graph", "Immutable",
-    "Json", "Link", "Local", "Mark", "Model", "NeedsReplacement", "OnCreate", "Output", "Outputs", "Parse",
-    "Private", "Problem", "ReconError", "Required", "Sensitive", "Separate", "Task", "To", "Unclear", "Unordered",
-    "Verbatim", "WriteOnly", "between", "compared_as", "has_references", "in_parallel", "is_known", "matches",
-    "model",
+    "Action", "Binding", "Change", "Changes", "Check", "Compare", "Default", "Denied", "FileTarget", "Graph",
+    "Immutable", "Json", "Link", "Local", "Mark", "Model", "NeedsReplacement", "OnCreate", "Output", "Outputs",
+    "Parse", "Private", "Problem", "ReconError", "Required", "Sensitive", "Separate", "Task", "To", "Unclear",
+    "Unordered", "Verbatim", "WriteOnly", "between", "compared_as", "has_references", "in_parallel", "is_known",
+    "matches", "model",
 ]  # fmt: skip

@@ -6,7 +6,7 @@ from reconciler.engine.cloud import Cloud
 from reconciler.engine.compare import Change, Changes
 from reconciler.engine.failures import Denied, NeedsReplacement
 from reconciler.engine.graph import located
-from reconciler.engine.markers import Immutable
+from reconciler.engine.markers import Binding, Immutable
 from reconciler.engine.marks import DIRECT, Mark, marked_id
 from reconciler.engine.model import plain
 from reconciler.engine.plan import Action, Verb
@@ -55,7 +55,6 @@ class Decider:
             self.run.record(action.subject, action.subject.predict(cloud))
         self.actions[task.task_id] = action
         if action.actual:
-            self.claimed.update(identify(cloud, task, each) for each in action.subject.claims(action.actual))
             self.declaring[identify(cloud, action.actual)] = action
 
     def _decide(self, task: Task, cloud: Cloud) -> Action:
@@ -70,6 +69,7 @@ class Decider:
         if actual:
             actual = actual.steered_by(task)
             self.run.record(actual, actual.outputs or {})
+            self.claimed.update(identify(cloud, task, each) for each in wanted.claims(actual))
         kept = Action(task.task_id, "keep", cloud.region, wanted, actual)
         if self.options.observe:
             return kept
@@ -92,21 +92,22 @@ class Decider:
         return self._write(wanted, hoped, actual and self._after_replacements(task, actual), mark, cloud)
 
     def _after_replacements(self, task: Task, actual: Task) -> Task:
-        """Deleting a thing cuts the links to it, even if its successor has the same name."""
-        for field, held in task.set_fields() if self.replacing else ():
-            if field.link and not field.link.parent and Immutable not in field.flags:
-                linked = (self.graph.linked(item, Task) for item in (held if isinstance(held, list) else [held]))
-                replaced = (each for each in linked if each and self.actions[each.task_id].verb == "replace")
-                cut = [self.run.values[each.task_id].get(field.link.attribute) for each in replaced]
-                live = getattr(actual, field.name)
-                kept = (
-                    [item for item in live if item not in cut]
-                    if isinstance(live, list)
-                    else None
-                    if live in cut
-                    else live
-                )
-                actual = actual.replaced(**{field.name: kept})
+        """Deleting a thing cuts the ties to it, even if its successor has the same name."""
+        needs = self.graph.needs[task.task_id] if self.replacing else ()
+        replaced = [self.actions[task_id] for task_id in needs if self.actions[task_id].verb == "replace"]
+        for field, _ in task.set_fields() if replaced else ():
+            live = getattr(actual, field.name)
+            if Binding in field.flags:
+                arns = [(action.actual.outputs or {}).get("arn") for action in replaced if action.actual]
+                live = None if any(text in arns for _, text in texts(live)) else live
+            elif field.link and not field.link.parent and Immutable not in field.flags:
+                of_kind = (action.id for action in replaced if isinstance(action.subject, field.link.kind))
+                cut = [self.run.values[task_id].get(field.link.attribute) for task_id in of_kind]
+                if isinstance(live, list):
+                    live = [item for item in live if item not in cut]
+                elif live in cut:
+                    live = None
+            actual = actual.replaced(**{field.name: live})
         return actual
 
     def _write(self, wanted: Task, hoped: Task, actual: Task | None, mark: Mark | None, cloud: Cloud) -> Action:
@@ -145,7 +146,11 @@ class Decider:
             self.refuse_foreign_target(wanted, mark if actual else self._inherited_mark(cloud, wanted))
         notes = (*reasons, *wanted.notes(cloud, actual, changes))
         shown = tuple(self._shown(task_id, change) for change in changes.values() if not change.unsure)
+        if "mark" in changes and len(shown) > 1:  # a mark that only follows the tags is not worth a line
+            shown = tuple(change for change in shown if change.field != "mark" or change.before != change.after)
         widens = tuple(map(redact, dict.fromkeys(wanted.widens(actual, changes)))) if changes else ()
+        if widens and any(change.after == HIDDEN for change in shown):  # they might quote an earlier secret
+            widens = ("perhaps, but a field that changes holds a secret, so it is not shown how",)
         return Action(task_id, verb, cloud.region, wanted, actual, shown, tuple(map(redact, notes)), widens)
 
     def _unsettle(self, wanted: Task, changes: Changes) -> None:

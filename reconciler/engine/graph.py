@@ -14,6 +14,7 @@ from reconciler.errors import Path, Problem, ReconError, suggest
 
 _T = TypeVar("_T", bound=Task)
 _N = TypeVar("_N")
+_ID_FORM = "A task's id is Kind/name."
 
 
 class Outside(NamedTuple):
@@ -79,12 +80,13 @@ class Graph:
             raise ReconError(f"{task_id} is ambiguous", remedy=f"Write one of: {', '.join(matches)}.")
         raise ReconError(f"no task is called {task_id}", remedy=self.suggest(task_id))
 
-    def suggest(self, task_id: str, otherwise: str = "A task's id is Kind/name.") -> str:
+    def suggest(self, task_id: str, otherwise: str = _ID_FORM) -> str:
         # Scoring is slow, so a large manifest offers only the ids that sort near the misspelt one.
         ids = sorted((*self.tasks, task_id)) if len(self.tasks) > 500 else []
         near = ids[max(ids.index(task_id) - 100, 0) :][:200] if ids else self.tasks
         kind, _, name = task_id.partition("/")
-        if same_kind := [each.partition("/")[2] for each in near if each.startswith(f"{kind}/") and each != task_id]:
+        same_kind = [each.partition("/")[2] for each in near if each.startswith(f"{kind}/") and each != task_id]
+        if same_kind or otherwise != _ID_FORM:
             return suggest(name, same_kind).replace("mean '", f"mean '{kind}/") or otherwise
         return suggest(task_id, (each for each in near if each != task_id), otherwise)
 

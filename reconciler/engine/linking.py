@@ -56,7 +56,7 @@ def build_graph(spec: Spec, lifecycles: Mapping[str, str] = {}) -> Graph:
 
 def _typed(task: Task, spec: Spec, lifecycles: Mapping[str, str], problems: list[Problem]) -> Task:
     kind = type(task).__name__
-    given = {name: value for name, value in spec.defaults.get(kind, {}).items() if getattr(task, name) is None}
+    given = {name: value for name, value in spec.defaults.get(kind, {}).items() if getattr(task, name, name) is None}
     if kind in lifecycles:
         given["lifecycle"] = lifecycles[kind]
     task = structure(task.replaced(fixed_id=task.task_id, **given), problems)
@@ -121,7 +121,7 @@ class _Linker:
         task_id = f"{kind}/{label(text).removeprefix(f'{kind}/')}"
         if task_id in self.graph.tasks:
             return str(Reference(task_id, link.attribute))
-        if not text:
+        if not text and not link.parent:
             return text
         outside = link.kind.from_outside(text, link.attribute)
         if OPEN in text:

@@ -12,13 +12,14 @@ class Flag(Enum):
     Unordered = "a list whose order does not matter"
     Separate = "set by `update` after the create call, which cannot take it"
     WriteOnly = "sent, but never compared"
+    Binding = "the service ties it to the very things that it names, so it is sent again when one is replaced"
     Local = "steers recon: neither sent nor compared"
     Sensitive = "never shown or written to a file"
     Private = "may hold secrets, so `recon import` leaves it out"
     Verbatim = "holds no references"
 
 
-Required, Immutable, Unordered, Separate, WriteOnly, Local, Sensitive, Private, Verbatim = Flag
+Required, Immutable, Unordered, Separate, WriteOnly, Binding, Local, Sensitive, Private, Verbatim = Flag
 
 
 class To(NamedTuple):

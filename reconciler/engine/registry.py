@@ -56,5 +56,7 @@ def target_named(name: str) -> "type[FileTarget]":
         if (point.group, point.name) == ("recon.targets", name):
             target: type[FileTarget] = point.load()
             return target
+    if name == DIRECT:
+        raise ReconError(f"the {DIRECT} target writes no files", remedy="Use `plan` and `apply`.")
     names = [DIRECT, *file_targets()]
     raise ReconError(f"unknown target {name!r}", remedy=suggest(name, names, f"The targets are: {', '.join(names)}."))

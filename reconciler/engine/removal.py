@@ -51,7 +51,11 @@ class Removal:
         actions = declared + sorted(undeclared, key=lambda action: (action.id, str(action.subject.identity())))
         deletions = [action for action in actions if action.deletes]
         problems = [problem for found in in_parallel(self._objections, deletions) for problem in found]
-        raise_any(map(redacted, (*problems, *self._still_used(deletions), *self._too_many(actions))))
+        raise_any(
+            map(
+                redacted, (*problems, *self._still_used(deletions), *self._stranded(declared), *self._too_many(actions))
+            )
+        )
         return actions
 
     def _child_listings(self, parents: set[tuple[type[Task], str | None]]) -> Iterator[tuple[type[Task], str | None]]:
@@ -101,6 +105,16 @@ class Removal:
         except ReconError as error:
             return [located(action.subject, problem) for problem in error.problems]
         return []
+
+    def _stranded(self, declared: list[Action]) -> Iterator[Problem]:
+        """A child that recon may only read cannot go with its parent."""
+        for action in declared:
+            if action.actual and not action.subject.writes and not action.subject.markable:
+                cloud = self.run.cloud(action.subject)
+                parent = cloud.parent_of(action.actual)
+                if parent and (fate := self.known.get(identify(cloud, parent))) and fate.deletes:
+                    message = f"would go with {fate.id}, which its lifecycle {action.subject.lifecycle} forbids"
+                    yield located(action.subject, Problem(message, "Remove its lifecycle, or delete it by hand."))
 
     def _still_used(self, deletions: list[Action]) -> Iterator[Problem]:
         """A thing that cannot let go of what is to be deleted would fail the apply half way."""

@@ -38,7 +38,11 @@ class Run:
         self.importing = False
         self.focus: Collection[Task] | None = None
         if options.only or options.observe:
-            self.focus = [graph.tasks[task_id] for task_id in sorted(graph.closure(map(graph.full_id, options.only)))]
+            chosen = graph.closure(map(graph.full_id, options.only))
+            # What hangs on a replaced thing must be put back, so it is part of the run.
+            replaced = chosen.intersection(map(graph.full_id, options.replace))
+            chosen |= {task_id for task_id, needed in graph.needs.items() if needed & replaced}
+            self.focus = [graph.tasks[task_id] for task_id in sorted(graph.closure(chosen))]
         self.made: set[str] = set()
         """Names, ids and ARNs of what this run created, which other services may not see yet."""
         self.write_guards: list[Callable[[], None]] = []

@@ -58,9 +58,9 @@ def checked(field: Field, value: Any, problems: list[Problem], path: Path, is_fi
 
 def _field(field: Field, value: Any, problems: list[Problem], path: Path) -> Any:
     known_before = len(problems)
-    if isinstance(value, str) and (parser := field.marker(Parse)):
+    if isinstance(value, str | int | float | datetime.date | os.PathLike) and (parser := field.marker(Parse)):
         try:
-            value = parser.read(value)
+            value = parser.read(_scalar(str, value))
         except ValueError as error:
             problems.append(Problem(str(error), path=path))
         except ReconError as error:

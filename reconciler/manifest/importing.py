@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from reconciler.deployment import Deployment
-from reconciler.engine import Local, Model, Sensitive, Task, To, Verbatim
+from reconciler.engine import Local, Model, Required, Sensitive, Task, To, Verbatim
 from reconciler.engine.graph import add_where_acyclic
 from reconciler.engine.markers import Private
 from reconciler.engine.references import Reference, escape, map_texts, texts
@@ -138,7 +138,7 @@ class _Writer:
                 continue
             if (Local in field.flags and field.name not in ("exclusive", "force_destroy")) or Sensitive in field.flags:
                 continue
-            if field.is_default(value) and not (field.mandatory or field.on_create):
+            if field.is_default(value) and not (field.mandatory or field.on_create or Required in field.flags):
                 continue
             if Private in field.flags:
                 self.left_out.append(f"the {field.name} of {self._id(thing)}: it may hold secrets")

@@ -29,11 +29,22 @@ def load(*paths: Location, variables: Mapping[str, Any] = {}, var_files: Iterabl
     """The deployment in some manifests, folders of them, and Python files."""
     given: dict[str, Any] = {}
     for file in map(FilePath, var_files):
-        values = Document(read_text(file), str(file)).only_part()
+        text = read_text(file)
+        try:
+            values = Document(text, str(file)).only_part()
+        except ReconError as error:
+            raise ReconError(*map(_without_values, error.problems)) from None
         if not isinstance(values, dict):
             raise ReconError(Problem("must map each variable's name to its value", file=str(file), line=1))
         given |= values
     return _Loader(given | dict(variables)).load(manifest_files(paths or ["recon.yaml"]))
+
+
+def _without_values(problem: Problem) -> Problem:
+    """A password that starts with ! or * reads as a tag or an alias, which the message would quote."""
+    if problem.message.startswith(("unknown tag", "*")):
+        return problem._replace(message="has a value that starts with ! or *", remedy="Put it in quotes.")
+    return problem
 
 
 class _Loader:
@@ -51,6 +62,7 @@ class _Loader:
                 self._add(content, Origin(document, part, ()))
         declared = self.settings.pop("variables", {})
         variables = Variables(declared, self.given)
+        raise_any(self.origins["variables", str(each.path[1])].place(each) for each in variables.declaration_problems())
         for key, origin in self.origins.items():
             if key[:1] != ("variables",) and key:
                 holder = self.settings[key[0]] if len(key) == 2 else self.settings

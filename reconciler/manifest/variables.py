@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +13,7 @@ from reconciler.errors import Path, Problem, ReconError, suggest
 from reconciler.manifest.sources import FileText
 
 _VARIABLE = re.compile(r"\$\$\{\{|\$\{\{\s*+(var|env)\.([\w-]++)\s*+\}\}")
+_LONGEST_CHAIN = 50
 _MOST_GROWTH = 4 * MAX_BYTES
 
 
@@ -24,11 +25,28 @@ def is_secret(declaration: Any) -> bool:
 class Variables:
     def __init__(self, declared: Mapping[str, Any], given: Mapping[str, Any]) -> None:
         """`declared` values are manifest text, and may hold references. `given` ones are plain, and win."""
-        self.declared, self.given = declared, given
+        self.given = {name: value for name, value in given.items() if value is not None}
+        # A null takes a default away: what was meant as an override must not quietly fall back.
+        blank = {name for name in given.keys() - self.given.keys() if not is_secret(declared.get(name))}
+        self.declared: Mapping[str, Any] = {**declared, **dict.fromkeys(blank)}
         self.problems: list[Problem] = []
         self._values: dict[str, Any] = {}
         self._open: list[str] = []
         self._growth = 0
+
+    def declaration_problems(self) -> Iterator[Problem]:
+        """A slip in `{secret: true}` would make the value public."""
+        for name, declaration in self.declared.items():
+            if not isinstance(declaration, dict) or is_secret(declaration):
+                continue
+            given = self.given.get(name)
+            if declaration.keys() <= {"secret", "default"} and "secret" in declaration:
+                yield Problem(
+                    "must be true; for a plain variable, write just its default", path=("variables", name, "secret")
+                )
+            elif not isinstance(given, dict | None):
+                remedy = "A secret is declared as {secret: true}."
+                yield Problem("is a mapping, but was given a single value", remedy, ("variables", name))
 
     def secrets(self) -> dict[str, str | None]:
         """A secret may lack its value: only the direct target needs one."""
@@ -54,6 +72,9 @@ class Variables:
             if field and isinstance(value, str) and OPEN in value and (parser := field.marker(Parse)):
                 with suppress(ValueError, ReconError):  # validation reports it, if expanding does not mend it
                     value = value if _VARIABLE.fullmatch(value) else parser.read(value)
+                if isinstance(value, str) and isinstance(text := self.expand(value, where), str) and not text.strip():
+                    remedy = "To mean 'nothing', say so in the manifest itself."
+                    self.problems.append(Problem("is empty once its variables are replaced", remedy, where))
             if field and field.nested and isinstance(value, list):
                 items = ((item, (*where, index)) for index, item in enumerate(value))
                 expanded[name] = [self._nested(field.nested, item, place) for item, place in items]
@@ -73,6 +94,8 @@ class Variables:
             if (whole := _VARIABLE.fullmatch(value)) and whole[1]:
                 return self._value(whole, path)
             return _VARIABLE.sub(lambda match: self._piece(match, path), value)
+        if len(path) > MAX_DEPTH:
+            raise ReconError(Problem(f"nests deeper than the limit of {MAX_DEPTH} levels", path=path[:2]))
         if isinstance(value, list):
             return [self.expand(item, (*path, index)) for index, item in enumerate(value)]
         if not isinstance(value, dict):
@@ -99,10 +122,12 @@ class Variables:
             return self._missing(f"the environment variable {name} is not set", "", path)
         if is_secret(self.declared.get(name)):
             return match[0]
-        if name in self._open or len(self._open) > MAX_DEPTH // 2:
+        if name in self._open:
             raise ReconError(
-                Problem(f"variables refer to each other without end: {' -> '.join(self._open[-8:])}", path=path)
+                Problem(f"variables refer to each other without end: {' -> '.join(self._open)}", path=path)
             )
+        if len(self._open) >= _LONGEST_CHAIN:
+            raise ReconError(Problem(f"variables nest deeper than the limit of {_LONGEST_CHAIN}", path=path))
         if name not in self._values:
             if name in self.given:
                 self._values[name] = map_texts(self.given[name], escape)

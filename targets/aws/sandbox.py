@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from botocore.config import Config
@@ -36,10 +37,11 @@ sys.stdin.read()
 class _SandboxSession(Session):
     """It reads no profile, and gives each client the endpoint and keys, where no variable can override them."""
 
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, scratch_folder: str) -> None:
         unread = {"profile": None, "config_file": os.devnull, "credentials_file": os.devnull}
         super().__init__(settings={name: (None, None, value, None) for name, value in unread.items()})
         self.core.set_credentials("sandbox", "sandbox")
+        self.scratch_folder = scratch_folder
         self._endpoint = f"http://127.0.0.1:{port}"
 
     def client(self, service: str, **options: Any) -> Any:
@@ -63,6 +65,7 @@ def sandbox_session(account: str | None, needs_managed_policies: bool) -> Iterat
         try:
             if not (port := server.stdout and server.stdout.readline().strip()):
                 raise ReconError("the sandbox did not start", remedy="Check that `python -m moto.server` runs.")
-            yield _SandboxSession(int(port))
+            with TemporaryDirectory() as folder:
+                yield _SandboxSession(int(port), folder)
         finally:
             server.kill()

@@ -26,6 +26,7 @@ from reconciler.targets.terraform.blocks import (
 
 _VERSIONS = {"aws": ">= 6.0", "consul": ">= 2.20"}
 _IN_QUOTES = {code: f"\\u{code:04x}" for code in range(32)} | str.maketrans({"\n": r"\n", '"': r"\"", "\\": r"\\"})
+_RESERVED_NAMES = ("source", "version", "providers", "count", "for_each", "lifecycle", "depends_on", "locals")
 _PROVIDER_DATA = {
     Reference("aws", "account_id"): ("aws_caller_identity", "account_id"),
     Reference("aws", "partition"): ("aws_partition", "partition"),
@@ -143,8 +144,9 @@ class Terraform(FileTarget):
         """The expression for a reference."""
         source, attribute = reference
         if source == SECRETS:
-            self._variables[attribute] = {"type": "string", "sensitive": True}
-            return f"var.{attribute}"
+            name = f"{attribute}_" if attribute.rstrip("_") in _RESERVED_NAMES else attribute
+            self._variables[name] = {"type": "string", "sensitive": True}
+            return f"var.{name}"
         if reference == ("aws", "region") and self._task and self._task.region:
             return json.dumps(self._task.region)
         if reference in _PROVIDER_DATA:

@@ -26,7 +26,7 @@ from reconciler.engine import (
     matches,
     model,
 )
-from reconciler.engine.marks import DIRECT, marked_id
+from reconciler.engine.marks import DIRECT, digest, marked_id
 from reconciler.engine.references import texts
 from reconciler.engine.secrets import remember
 from reconciler.targets.aws import AwsCloud
@@ -97,17 +97,21 @@ class IAMAccessKey(AwsTask):
     secret = Output(Cfn("SecretAccessKey"), sensitive=True)
 
     def validate_in(self, graph: Graph) -> Iterator[Problem]:
-        others = [task for task in graph.of_kind(IAMAccessKey) if task.is_wanted and task.task_id < self.task_id]
-        if self.is_wanted and sum(task.user == self.user for task in others) >= MAX_KEYS:
+        def earlier(field: str) -> int:
+            sharing = graph.linking(IAMAccessKey, field, getattr(self, field)) if getattr(self, field) else ()
+            return sum(task.is_wanted and task.task_id < self.task_id for task in sharing) if self.is_wanted else 0
+
+        if earlier("user") >= MAX_KEYS:
             yield Problem(f"IAM allows a user {MAX_KEYS} keys")
-        for field in ("secret_file", "secret_parameter") if self.is_wanted else ():
-            if (place := getattr(self, field)) and any(getattr(task, field) == place for task in others):
-                yield Problem("is the destination of another key too", path=(field,))
+        for field in filter(earlier, ("secret_file", "secret_parameter")):
+            yield Problem("is the destination of another key too", path=(field,))
 
     def _destinations(self, cloud: AwsCloud) -> list[Destination]:
         declared = cloud.graph.tasks.get(self.task_id)
         folder = declared.origin.folder if declared and declared.origin else Path()
         file, parameter = cloud.run.resolve([self.secret_file, self.secret_parameter])
+        if file and (scratch := getattr(cloud.provider.session, "scratch_folder", None)):
+            file = Path(scratch, digest(file))  # a sandbox's keys must not land where the real ones go
         return [
             *([SecretFile(cloud, str((folder / Path(file).expanduser()).absolute()))] if file else []),
             *([SecretParameter(cloud, parameter)] if parameter else []),

@@ -40,6 +40,8 @@ class IamTagged(Tagged):
 
     def tag_problems(self) -> Iterator[Problem]:
         yield from super().tag_problems()
+        if len({key.lower() for key in self.tags or ()}) < len(self.tags or ()):
+            yield Problem("has two keys that differ only in case, which IAM takes for one", path=("tags",))
         for key, value in (self.tags or {}).items():
             if not has_references(value) and not re.fullmatch(r"[\w .:/=+@-]*", key + value):
                 yield Problem("IAM allows only letters, digits, spaces and _.:/=+-@ in a tag", path=("tags", key))

@@ -2,7 +2,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Self
 
 from reconciler.engine import Changes, Denied, Immutable, Json, Output, Problem, Required, model
-from reconciler.errors import raise_any
+from reconciler.errors import ReconError, raise_any
 from reconciler.targets.aws import Api, AwsCloud
 from reconciler.targets.cloudformation import Cfn
 from reconciler.targets.terraform import Tf
@@ -17,7 +17,7 @@ _FEW = 3
 
 @model
 class IAMPolicy(IamEntity):
-    """A customer managed policy. Attach it with the `external_policies` of an IAMRolePolicy or an IAMUser."""
+    """A customer managed policy. Attach it with the `external_policies` of an IAMRolePolicy or IAMUserPolicy."""
 
     types = (Cfn("AWS::IAM::ManagedPolicy"), Tf("aws_iam_policy", lambda live: live.arn))
     noun = "policy"
@@ -52,6 +52,8 @@ class IAMPolicy(IamEntity):
     def validate(self) -> Iterator[Problem]:
         yield from super().validate()
         yield from policy_problems(self.policy_document, "policy_document", "identity")
+        if self.policy_document and self.policy_document.get("Version") != "2012-10-17":  # type: ignore[union-attr]
+            yield Problem("must be 2012-10-17 in a managed policy", path=("policy_document", "Version"))
         yield from size_problems(policy_size(self.policy_document, declared=True), MAX_SIZE)
 
     @classmethod
@@ -86,11 +88,17 @@ class IAMPolicy(IamEntity):
         from reconciler.tasks.iam.role import IAMRole
         from reconciler.tasks.iam.user import IAMUser
 
-        if self.raw.get("AttachmentCount"):
-            holders = (each for kind in (IAMRole, IAMUser) for each in cloud.all(kind))
-            ours = {(each.noun, each.name) for each in holders if each.mark and each.mark.owner == cloud.owner}
-            for noun, name in sorted(self._holders(cloud) - ours):
-                cloud.run.warn(f"deleting {self.task_id} also detaches it from the {noun} {name}")
+        if not (self.raw.get("AttachmentCount") or self.raw.get("PermissionsBoundaryUsageCount")):
+            return
+        principals = (each for kind in (IAMRole, IAMUser) for each in cloud.all(kind))
+        ours = {(each.noun, each.name) for each in principals if each.mark and each.mark.owner == cloud.owner}
+        if self.raw.get("PermissionsBoundaryUsageCount") and (
+            capped := self._holders(cloud, "PermissionsBoundary") - ours
+        ):
+            noun, name = min(capped)
+            raise ReconError(f"is the permissions boundary of the {noun} {name}", remedy="Give that another one first.")
+        for noun, name in sorted(self._holders(cloud) - ours):
+            cloud.run.warn(f"deleting {self.task_id} also detaches it from the {noun} {name}")
 
     def create(self, cloud: AwsCloud) -> Self:
         return self.created(arn=self.create_call(cloud)["Policy"]["Arn"])
@@ -120,10 +128,8 @@ class IAMPolicy(IamEntity):
             (each["VersionId"] for each in versions if not each["IsDefaultVersion"]), key=lambda v: int(v[1:])
         )
 
-    def _holders(self, cloud: AwsCloud) -> set[tuple[str, str]]:
-        pages = self.api(cloud).paged(
-            "list_entities_for_policy", PolicyArn=self.arn, PolicyUsageFilter="PermissionsPolicy"
-        )
+    def _holders(self, cloud: AwsCloud, usage: str = "PermissionsPolicy") -> set[tuple[str, str]]:
+        pages = self.api(cloud).paged("list_entities_for_policy", PolicyArn=self.arn, PolicyUsageFilter=usage)
         nouns = ("Role", "User", "Group")
         return {
             (noun.lower(), item[f"{noun}Name"])

@@ -1,9 +1,9 @@
 """Roles and users: how they are read, and what hangs on them."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from reconciler.engine import Changes, Denied, Link, To, in_parallel, model
+from reconciler.engine import Changes, Denied, Link, Local, To, in_parallel, model
 from reconciler.targets.aws import Api, AwsCloud, AwsError
 from reconciler.targets.aws.sifting import keeping
 from reconciler.targets.aws.tags import split_tags
@@ -31,9 +31,14 @@ class Principal(IamEntity):
         Tf("", _or_none),
         "A policy that caps what it may do. Empty: none.",
     ] = None
+    exclusive: Annotated[bool | None, Local, "False lets others add inline policies and attachments."] = None
 
     @classmethod
-    def details(cls, cloud: AwsCloud) -> list[Any]:
+    def read(cls, cloud: AwsCloud) -> Iterable[Self]:
+        return (cls.from_reply(item, {"arn": item["Arn"]}) for item in cls._details(cloud))
+
+    @classmethod
+    def _details(cls, cloud: AwsCloud) -> list[Any]:
         """Each one with its tags, inline policies and attachments, in the shape of the bulk read."""
         wanted = cloud.wanted(cls)
         if cloud.sweeping or len(wanted) > FEW:

@@ -2,12 +2,12 @@ from collections.abc import Iterable, Iterator
 from typing import Annotated, Self
 
 from reconciler.engine import (
+    Binding,
     Changes,
     Default,
     Denied,
     Immutable,
     Json,
-    Local,
     Output,
     Problem,
     Required,
@@ -45,6 +45,7 @@ class IAMRole(Principal):
     assume_role_policy: Annotated[
         Policy,
         Required,
+        Binding,
         Api("AssumeRolePolicyDocument", policy_text),
         Cfn("AssumeRolePolicyDocument", Json),
         "Who may assume the role.",
@@ -53,15 +54,10 @@ class IAMRole(Principal):
         str | None, matches(r"[\t\n\r\x20-\x7e\xa1-\xff]{0,1000}", "at most 1,000 Latin-1 characters"), "Free text."
     ] = None
     max_session_duration: Annotated[int | None, between(3600, 43200), Default(3600), "In seconds."] = None
-    exclusive: Annotated[bool | None, Local, "False lets others add inline policies and attachments."] = None
 
     def validate(self) -> Iterator[Problem]:
         yield from super().validate()
         yield from policy_problems(self.assume_role_policy, "assume_role_policy", "trust")
-
-    @classmethod
-    def read(cls, cloud: AwsCloud) -> Iterable[Self]:
-        return (cls.from_reply(item, {"arn": item["Arn"]}) for item in cls.details(cloud))
 
     def inspect(self, cloud: AwsCloud, wanted: Self | None) -> Self:
         """The bulk read lacks the description and the session duration."""
@@ -84,6 +80,14 @@ class IAMRole(Principal):
     def notes(self, cloud: AwsCloud, actual: Self | None, changes: Changes) -> Iterable[str]:
         if "assume_role_policy" in changes and (size := policy_size(self.assume_role_policy)) > DEFAULT_TRUST_QUOTA:
             yield f"the trust policy has {size:,} characters, over the default quota of {DEFAULT_TRUST_QUOTA:,}"
+
+    def check_delete(self, cloud: AwsCloud) -> None:
+        from reconciler.tasks.iam.instance_profile import IAMInstanceProfile
+
+        for name in (item["InstanceProfileName"] for item in self.raw.get("InstanceProfileList", ())):
+            profile = cloud.by_output(IAMInstanceProfile, "name", name)
+            if not (profile and profile.mark and profile.mark.owner == cloud.owner):
+                cloud.run.warn(f"deleting {self.task_id} also takes it out of the instance profile {name}")
 
     def create(self, cloud: AwsCloud) -> Self:
         return self.created(arn=self.create_call(cloud)["Role"]["Arn"])

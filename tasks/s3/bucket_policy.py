@@ -1,7 +1,7 @@
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Annotated, Any, Self
 
-from reconciler.engine import Changes, Graph, Json, Link, Problem, Required, To, in_parallel, model
+from reconciler.engine import Binding, Changes, Graph, Json, Link, Problem, Required, To, in_parallel, model
 from reconciler.engine.references import texts
 from reconciler.errors import raise_any
 from reconciler.targets.aws import AwsCloud
@@ -30,7 +30,7 @@ class S3BucketPolicy(AwsTask):
     )
 
     bucket: Annotated[Link, To(S3Bucket, "name", parent=True), "The bucket that it is on."]
-    policy_document: Annotated[Policy, Required, Tf("policy", Json), "Who may do what to the bucket."] = None
+    policy_document: Annotated[Policy, Required, Binding, Tf("policy", Json), "Who may do what to the bucket."] = None
 
     def key(self) -> Hashable:
         return self.bucket

@@ -3,6 +3,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from reconciler.engine import (
+    Binding,
     Changes,
     Default,
     Graph,
@@ -104,7 +105,7 @@ class SQSQueue(Discovered):
     ] = None
     policy: Annotated[
         Policy, Api("", lambda document: policy_text(document) if document else "", decoded_json), Cfn(None), Tf(None),
-        "Who may use the queue. It may refer to the queue's own `arn`. Empty: none.",
+        Binding, "Who may use the queue. It may refer to the queue's own `arn`. Empty: none.",
     ] = None  # fmt: skip
     dead_letters: Annotated[
         DeadLetters | None,

@@ -47,7 +47,7 @@ def test_the_printed_policies_are_enough_and_no_more_than_the_kinds_need(aws, re
 
 @pytest.mark.parametrize(
     ("words", "offered"),
-    [("recon upd", "update"), ("recon explain IAMU", "IAMUser"), ("recon update --target ter", "terraform")],
+    [("recon upd", "update"), ("recon explain IAMO", "IAMOIDCProvider"), ("recon update --target ter", "terraform")],
 )
 def test_completion(recon, words, offered):
     environment = {"_RECON_COMPLETE": "bash_complete", "COMP_WORDS": words, "COMP_CWORD": str(words.count(" "))}

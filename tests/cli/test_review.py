@@ -25,7 +25,10 @@ def test_every_error_exits_1(recon, arguments, monkeypatch):
 
 
 def test_markdown_keeps_users_text_as_text(aws, recon, tmp_path):
-    tasks = [role("web", description=HOSTILE), role_policy("web", "read", policy_document=allow(HOSTILE))]
+    tasks = [
+        role("web", description=HOSTILE),
+        role_policy("web", "read", policy_document=allow(resource=f"arn:{HOSTILE}")),
+    ]
     page = MarkdownIt().render(recon("diff", "-f", write_manifest(tmp_path, tasks), "--format=markdown").expect(2).out)
     assert "&lt;img" in page and "Widens access" in page
     assert not any(tag in page for tag in ("<img", "<a ", "<h1", "<strong>bold"))
@@ -126,3 +129,18 @@ def test_graphs(aws, recon, tmp_path):
     recon("graph", "-f", manifest, "--plan", "--out", tmp_path / "graph.html").expect(0)
     page = (tmp_path / "graph.html").read_text()
     assert page.count("</script>") == 1 and "src=" not in page and '"verb": "create"' in page
+
+
+def test_saving_never_overwrites_another_file(aws, recon, tmp_path):
+    manifest = write_manifest(tmp_path, TASKS)
+    assert "not a saved plan" in recon("diff", "-f", manifest, "--save", manifest).expect(1).err
+    recon("validate", "-f", manifest).expect(0)
+
+
+def test_a_saved_deletion_is_refused_if_the_thing_now_holds_something_else(aws, recon, tmp_path):
+    recon("update", "-f", write_manifest(tmp_path, TASKS), "--yes").expect(0)
+    recon("diff", "-f", write_manifest(tmp_path, TASKS[:1]), "--prune", "--save", tmp_path / "plan").expect(2)
+    aws.client("iam").put_role_policy(
+        RoleName="web", PolicyName="read", PolicyDocument=json.dumps(allow(Effect="Deny"))
+    )
+    assert "out of date" in recon("update", "--plan", tmp_path / "plan", "--yes").expect(1).err

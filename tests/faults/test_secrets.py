@@ -18,7 +18,9 @@ TEMPLATE = {
 }
 TASKS = [
     role("web", description="is ${{ var.password }}"),
-    role_policy("web", "p", policy_document=allow(Condition={"StringEquals": {"k": "${{ var.password }}"}})),
+    role_policy(
+        "web", "p", policy_document=allow(Effect="Deny", Condition={"StringEquals": {"k": "${{ var.password }}"}})
+    ),
     {"kind": "Stack", "name": "db", "template": TEMPLATE, "parameters": {"Password": "${{ env.PASSWORD }}"}},
 ]
 

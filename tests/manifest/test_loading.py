@@ -5,7 +5,7 @@ import pytest
 
 from reconciler import ReconError, load
 from reconciler.engine.model import plain
-from support.policies import trust
+from support.policies import allow, trust
 
 TRUST = json.dumps(trust())
 ROLE = f"{{kind: IAMRole, name: web, assume_role_policy: {TRUST}}}"
@@ -70,6 +70,11 @@ def test_every_error_comes_at_once_with_its_line_and_a_suggestion(write):
         ("name: a\ntasks: {kind: IAMUser}", 2, "must be a list"),
         ("tasks: []", 1, "is required"),
         ("name: a\n---\n- a", 3, "must be a mapping"),
+        ("name: a\nvariables:\n  pw: {secret: yes}", 3, "must be true"),
+        ("name: a-${{ aws.region }}", 1, "cannot hold a reference"),
+        ("name: a\ndefaults:\n  IAMUser: {pth: null}\ntasks: [{kind: IAMUser, name: u}]", 3, "unknown field"),
+        ("name: a\ntasks:\n- {kind: IAMPolicy, name: p, policy_document: true}", 3, "JSON object"),
+        ("name: a\ntasks:\n- {kind: IAMRolePolicy, name: p, role: '', policy_document: {}}", 3, "no IAMRole"),
         ("name: a\naccount: 123", 2, "12 digits"),
         ("name: a\ntags: {'recon:owner': b}\ntasks:\n- {kind: IAMUser, name: u}", 4, "reserved"),
         ("name: a\ntasks:\n- {kind: IAMUser, name: u, region: eu-west-1}", 3, "no region"),
@@ -115,11 +120,11 @@ def test_variables_have_defaults_files_and_overrides(write):
 
 
 def test_a_variable_cannot_break_out_of_a_policy_file(write):
-    write('{"Statement": {"Effect": "Allow", "Action": "s3:GetObject", "Resource": "${{ var.r }}"}}', "p.json")
+    write(json.dumps(allow(resource="${{ var.r }}")), "p.json")
     manifest = write("name: a\nvariables: {r: }\ntasks:\n- {kind: IAMPolicy, name: p, policy_document: !file p.json}")
-    hostile = 'x", "Action": "*'
+    hostile = 'arn:x", "Action": "*'
     (task,) = load(manifest.parent, variables={"r": hostile}).graph().tasks.values()
-    assert task.policy_document == {"Statement": {"Effect": "Allow", "Action": "s3:GetObject", "Resource": hostile}}
+    assert task.policy_document["Statement"] == {"Effect": "Allow", "Action": "s3:GetObject", "Resource": hostile}
 
 
 def test_a_fault_in_an_included_policy_names_that_file(write):
@@ -164,3 +169,34 @@ def test_a_name_may_hold_the_account(write):
         """)
     ).graph()
     assert graph.output_sources() == {"IAMUser/ci-(aws.account_id)"}
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("pw: CANARY", "given a single value"),
+        ("v:", "has no value"),
+        ("v: ''", "is empty"),
+        ("v: !CANARY", "starts with !"),
+    ],
+)
+def test_a_slip_in_a_variable_neither_leaks_nor_removes_anything(write, line, words):
+    manifest = write(
+        """
+        name: a
+        variables: {pw: {secrt: true}, v: {}}
+        tasks:
+          - {kind: IAMUser, name: u}
+          - {kind: IAMUserPolicy, name: p, user: u, policy_document: "${{ var.v }}"}
+        """.replace("v: {}", "v: '{}'")
+    )
+    found = str(problems(manifest, var_files=[write(line, "vars.yml")]))
+    assert words in found and "CANARY" not in found
+
+
+def test_variables_that_nest_too_deep_are_refused(write):
+    nested = "\n".join(f"  v{n}: {'[' * 90}'${{{{ var.v{n + 1} }}}}'{']' * 90}" for n in range(20))
+    assert (
+        "limit"
+        in problems(write(f"name: a\nvariables:\n{nested}\n  v20: x\noutputs:\n  x: ${{{{ var.v0 }}}}"))[0].message
+    )

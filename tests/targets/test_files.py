@@ -86,7 +86,15 @@ def test_what_a_target_would_change_or_drop_is_refused_and_nothing_is_written(tm
 def test_cloudformation_attaches_every_external_policy_without_a_cycle(tmp_path):
     own = policy("own", policy_document=allow("iam:PassRole", "${{ IAMRole/web.arn }}"))
     tasks = [role("web"), own, role_policy("web", "p", external_policies=["own", READ_ONLY])]
-    template = emitted(tmp_path, "cloudformation", [*tasks, role_policy(THEIR_ROLE, "q", external_policies=["own"])])
+    tasks += (
+        policy("cap"),
+        role("capped", permissions_boundary="cap"),
+        role_policy("capped", "p", external_policies=["cap"]),
+    )
+    assert lint_template(emitted(tmp_path, "cloudformation", tasks)) == []
+    template = emitted(
+        tmp_path, "cloudformation", [*tasks[:3], role_policy(THEIR_ROLE, "q", external_policies=["own"])]
+    )
     assert lint_template(template) == []
     properties = {each["Type"]: each["Properties"] for each in resolve_template(template)["Resources"].values()}
     assert properties["AWS::IAM::Role"]["ManagedPolicyArns"] == [READ_ONLY]

@@ -137,3 +137,63 @@ def test_what_moto_cannot_change_is_asked_for_correctly(aws, tmp_path):
         if each.is_write
     }
     assert sent == {"Add": "new", "Rem": "old", "Put": READ_ONLY}
+
+
+@pytest.mark.parametrize(
+    ("statement", "place"),
+    [
+        ({"Action": "GetObject"}, "Action"),
+        ({"Resource": "my-bucket/*"}, "Resource"),
+        ({"Sid": "two words"}, "Sid"),
+        ({"Condition": {"StringEqual": {"k": "v"}}}, "StringEqual"),
+        ({"Condition": {"ForAnyValue:StringLikeIfExists": {"k": None}}}, "k"),
+    ],
+)
+def test_what_iam_would_refuse_is_found_offline(tmp_path, statement, place):
+    with pytest.raises(ReconError) as caught:
+        deployment_of(tmp_path, [policy("p", policy_document=allow(**statement))]).graph()
+    assert [problem.path[-1] for problem in caught.value.problems] == [place]
+
+
+def test_a_policy_that_is_only_read_is_neither_detached_nor_stranded(aws, tmp_path):
+    def tasks(**fields):
+        return [
+            role("r"),
+            role_policy("r", "a", external_policies=[READ_ONLY]),
+            role_policy("r", "b", external_policies=[ADMIN], **fields),
+        ]
+
+    deployment_of(tmp_path, tasks()).apply()
+    assert deployment_of(tmp_path, tasks(lifecycle="Ignore")).plan().changes == []
+    with pytest.raises(ReconError, match="would go with IAMRole/r"):
+        deployment_of(tmp_path, tasks(lifecycle="Ignore")).plan(destroy=True)
+
+
+def test_replacing_a_role_restores_its_policies_and_the_trust_in_it_even_with_only(aws, tmp_path):
+    trusting = {
+        "Statement": {"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": "${{ IAMRole/r.arn }}"}}
+    }
+    deployment = deployment_of(
+        tmp_path,
+        [role("r"), role("other", assume_role_policy=trusting), role_policy("r", "p", policy_document=allow())],
+    )
+    deployment.apply()
+    result = deployment.apply(only="IAMRole/r", replace="IAMRole/r")
+    assert {action.id: action.verb for action in result.done} == {
+        "IAMRole/r": "replace",
+        "IAMRolePolicy/r/p": "replace",
+        "IAMRole/other": "update",
+    }
+
+
+def test_what_others_hung_on_a_user_or_role_is_said_before_it_is_deleted(aws, tmp_path):
+    deployment, iam = deployment_of(tmp_path, [role("r"), {"kind": "IAMUser", "name": "u"}]), aws.client("iam")
+    deployment.apply()
+    iam.create_instance_profile(InstanceProfileName="theirs")
+    iam.add_role_to_instance_profile(InstanceProfileName="theirs", RoleName="r")
+    assert "instance profile theirs" in str(deployment.plan(destroy=True).warnings)
+    iam.attach_user_policy(UserName="u", PolicyArn=ADMIN)
+    assert [action.id for action in deployment.plan().changes] == ["IAMUserPolicy/u/AdministratorAccess"]
+    key = iam.create_access_key(UserName="u")["AccessKey"]["AccessKeyId"]
+    with pytest.raises(ReconError, match=key):
+        deployment.plan(destroy=True)
