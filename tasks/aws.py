@@ -1,7 +1,7 @@
 """What all AWS kinds share."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Self
 
 from reconciler.engine import (
@@ -70,6 +70,10 @@ class AwsTask(Task):
         if not (match := re.fullmatch(rf"arn:[^:]+:[^:]+:[^:]*:[^:]*:{cls.arn_prefix}(.+)", text)):
             return None
         return text if attribute == "arn" else match[1].rpartition("/")[2]
+
+    def ssm_parameters(self) -> Iterable[str]:
+        """The parameters that its `ssm:` permissions are for, beyond the deployment's own."""
+        return ()
 
     def made_elsewhere(self, cloud: AwsCloud) -> str:
         marker = Cfn.among(self.types)

@@ -1,6 +1,7 @@
 """The IAM policies that a deployment needs, from what its kinds declare."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from reconciler.engine import Graph, Task
@@ -8,6 +9,9 @@ from reconciler.engine.registry import all_kinds
 from reconciler.targets.aws.actions import iam_action
 from reconciler.targets.aws.lease import ACTIONS as LEASE_ACTIONS
 from reconciler.tasks.aws import AwsTask
+from reconciler.tasks.iam import IAMAccessKey
+
+_PARAMETER = "arn:*:ssm:*:*:parameter/"
 
 
 def policies(graph: Graph) -> dict[str, Any]:
@@ -24,11 +28,24 @@ def policies(graph: Graph) -> dict[str, Any]:
     reading = _actions(all_kinds(), "sweep") | _actions({*graph.kinds, *linked, *parents, *children}, "read")
     writing = _actions(written, "write") | {each for each in _actions(children, "write") if _removes(each)}
 
-    settings = graph.spec.settings["aws"]
-    parameters = f"arn:*:ssm:{settings.region or '*'}:{settings.account or '*'}:parameter/recon/{graph.spec.name}/*"
-    read = _statement("Read", reading)
-    write = [_statement("Write", writing - reading - set(LEASE_ACTIONS))] if writing else []
-    return {"plan": _policy(read), "apply": _policy(read, *write, _statement("Lease", LEASE_ACTIONS, parameters))}
+    own = f"/recon/{graph.spec.name}/*"
+    named = {name for task in graph.tasks.values() if isinstance(task, AwsTask) for name in task.ssm_parameters()}
+
+    def statements(purpose: str, actions: set[str], parameters: set[str]) -> Iterator[dict[str, Any]]:
+        """Parameters hold other people's secrets, so the rights to them are narrowed to those in use."""
+        on_parameters = {action for action in actions if action.startswith("ssm:")}
+        arns = sorted({_PARAMETER + re.sub(r"\$\{\{.*\}\}", "*", name).lstrip("/") for name in parameters})
+        for sid, chosen, resource in (
+            (purpose, actions - on_parameters, "*"),
+            (f"{purpose}Parameters", on_parameters, arns),
+        ):
+            if chosen:
+                yield {"Sid": sid, "Effect": "Allow", "Action": sorted(chosen), "Resource": resource}
+
+    written_parameters = {name for task in graph.of_kind(IAMAccessKey) if task.writes for name in task.ssm_parameters()}
+    read = list(statements("Read", reading, {own, *named}))
+    write = statements("Write", (writing - reading) | set(LEASE_ACTIONS), {own, *written_parameters})
+    return {"plan": _policy(*read), "apply": _policy(*read, *write)}
 
 
 def _actions(kinds: Iterable[type[Task]], group: str) -> set[str]:
@@ -44,10 +61,6 @@ def _removes(action: str) -> bool:
     return action.partition(":")[2].startswith(
         ("Delete", "Detach", "Remove", "Revoke", "Disassociate", "Untag", "Change")
     )
-
-
-def _statement(sid: str, actions: Iterable[str], resource: str = "*") -> dict[str, Any]:
-    return {"Sid": sid, "Effect": "Allow", "Action": sorted(actions), "Resource": resource}
 
 
 def _policy(*statements: dict[str, Any]) -> dict[str, Any]:

@@ -52,6 +52,7 @@ def fingerprints(plan: Plan) -> dict[str, str]:
         identity = str(action.actual.identity()) if action.actual else ""
         declared = plain(plan.run.graph.tasks[action.id]) if action.wanted else None
         changes = [(change.field, _in_order(change.before), _in_order(change.after)) for change in action.changes]
+        changes.sort(key=lambda change: change[0])
         if action.verb == "delete" and action.actual and not action.actual.markable:
             # Its name alone could stand for other content by now. A short digest gives no secret away.
             changes.append(("content", digest(as_json(_in_order(plain(action.actual))), 4), None))

@@ -167,6 +167,12 @@ class Stack(Tagged):
             source.body.parameters  # noqa: B018 (a malformed template is reported before anything leans on it)
         return task.replaced(source=source)
 
+    def ssm_parameters(self) -> Iterable[str]:
+        if not self.body:
+            return ["*"] if self.source else []
+        declared = self.body.parameters.items()
+        return [self.given.get(name) or each.default or "*" for name, each in declared if each.from_ssm]
+
     def secret_paths(self) -> Iterable[Path]:
         return [("parameters", name) for name in self.body.secrets] if self.body else ()
 

@@ -106,6 +106,9 @@ class IAMAccessKey(AwsTask):
         for field in filter(earlier, ("secret_file", "secret_parameter")):
             yield Problem("is the destination of another key too", path=(field,))
 
+    def ssm_parameters(self) -> list[str]:
+        return [self.secret_parameter] if self.secret_parameter else []
+
     def _destinations(self, cloud: AwsCloud) -> list[Destination]:
         declared = cloud.graph.tasks.get(self.task_id)
         folder = declared.origin.folder if declared and declared.origin else Path()

@@ -124,7 +124,7 @@ def test_a_variable_cannot_break_out_of_a_policy_file(write):
     manifest = write("name: a\nvariables: {r: }\ntasks:\n- {kind: IAMPolicy, name: p, policy_document: !file p.json}")
     hostile = 'arn:x", "Action": "*'
     (task,) = load(manifest.parent, variables={"r": hostile}).graph().tasks.values()
-    assert task.policy_document["Statement"] == {"Effect": "Allow", "Action": "s3:GetObject", "Resource": hostile}
+    assert task.policy_document == allow(resource=hostile)
 
 
 def test_a_fault_in_an_included_policy_names_that_file(write):
