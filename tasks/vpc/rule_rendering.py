@@ -10,7 +10,7 @@ from reconciler.engine.references import escape, map_texts
 from reconciler.targets import cloudformation, terraform
 from reconciler.targets.cloudformation import CloudFormation, Resource
 from reconciler.targets.terraform import Block, Terraform
-from reconciler.tasks.vpc.rules import ALLOW_ALL, NOWHERE, Permission, direction, tags_of
+from reconciler.tasks.vpc.rules import ALLOW_ALL, ICMP, NOWHERE, WITH_PORTS, Permission, direction, tags_of
 from reconciler.tasks.vpc.security_group import SecurityGroup
 from reconciler.tasks.vpc.security_group_rule import SecurityGroupRule
 
@@ -58,7 +58,8 @@ def _group_blocks(group: SecurityGroup, module: Terraform) -> Iterator[Block]:
 
 def _properties(permission: Permission) -> dict[str, Any]:
     peer = _CFN_PEERS[permission.peer_kind].format("Destination" if permission.egress else "Source")
-    return {"IpProtocol": permission.ip_protocol, **permission.ports, peer: permission.peer}
+    ports = permission.ports if permission.protocol in (*WITH_PORTS, *ICMP) else {}
+    return {"IpProtocol": permission.ip_protocol, **ports, peer: permission.peer}
 
 
 def _resource(group: object, permission: Permission, description: str | None = None, suffix: str = "") -> Resource:
