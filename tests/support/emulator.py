@@ -31,6 +31,8 @@ MANAGED_POLICIES = (
 )
 # moto copies a launch template's own tags into its data, which Terraform would then plan to take out.
 _TEMPLATES_OWN_TAGS = re.compile(rb"(?s)<item>\s*<resourceType>launch-template</resourceType>.*?</tagSet>\s*</item>")
+# moto gives every lifecycle hook this role, whose account id Terraform refuses.
+_MADE_UP_ROLE = b"<RoleARN>arn:aws:iam::1234567890:role/my-auto-scaling-role</RoleARN>"
 
 
 def load_moto(port):
@@ -72,6 +74,8 @@ class Emulator:
                     self._tag_new_bucket(request)
                 if request.name == "ec2:DescribeLaunchTemplateVersions":
                     reply.body = _TEMPLATES_OWN_TAGS.sub(b"", reply.body)
+                if request.name == "autoscaling:DescribeLifecycleHooks":
+                    reply.body = reply.body.replace(_MADE_UP_ROLE, b"")
                 if request.name == "ec2:CreateDhcpOptions" and reply.status == 200:
                     self._tag_new_dhcp_options(request, reply)
                 if request.name == "ec2:DescribeNatGateways":  # without the mode, Terraform reads no subnet
