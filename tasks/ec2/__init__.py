@@ -1,5 +1,7 @@
 """Compute kinds."""
 
+from reconciler.tasks.ec2 import instance_files as instance_files  # these register their renderers
+from reconciler.tasks.ec2 import launch_template_files as launch_template_files
 from reconciler.tasks.ec2.cfn_authentication import Authentication
 from reconciler.tasks.ec2.cfn_bootstrap import Bootstrap
 from reconciler.tasks.ec2.cfn_init import (

@@ -19,10 +19,9 @@ from reconciler.engine import (
     model,
 )
 from reconciler.engine.compare import diff
-from reconciler.targets import cloudformation, terraform
 from reconciler.targets.aws import Api, Aws, AwsCloud
-from reconciler.targets.cloudformation import Cfn, CloudFormation, Resource, logical_id
-from reconciler.targets.terraform import Block, Terraform, Tf
+from reconciler.targets.cloudformation import Cfn
+from reconciler.targets.terraform import Tf
 from reconciler.tasks.ec2 import machine
 from reconciler.tasks.ec2.devices import RESIZABLE, BlockDevice, resize, volume_settings
 from reconciler.tasks.ec2.machine import Machine, unless_empty, user_data_text
@@ -206,7 +205,8 @@ class Instance(Machine):
     def create(self, cloud: AwsCloud) -> Self:
         request = self.with_interface(self.request(), "Groups") | {"BlockDeviceMappings": self.launch_mappings(cloud)}
         request["IamInstanceProfile"] = request.get("IamInstanceProfile") or None
-        (item,) = self.create_call(cloud, "run_instances", MinCount=1, MaxCount=1, **request)["Instances"]
+        request |= {"MinCount": 1, "MaxCount": 1, "ClientToken": self.client_token(cloud)}
+        (item,) = self.create_call(cloud, "run_instances", **request)["Instances"]
         return self.created(**self.from_item(item).outputs or {}).replaced(raw=item)
 
     def with_interface(self, body: dict[str, Any], groups: str) -> dict[str, Any]:
@@ -306,28 +306,3 @@ def _has_public_ip(item: Mapping[str, Any]) -> bool | None:
         each["Association"].get("IpOwnerId") for each in item.get("NetworkInterfaces", ()) if "Association" in each
     }
     return bool(item.get("PublicIpAddress")) if item["State"]["Name"] == "running" and owners <= {"amazon"} else None
-
-
-@terraform.render.register
-def _(instance: Instance, module: Terraform) -> Iterator[Block]:
-    others = instance.block_devices or ()
-    ebs = [{"device_name": each.device_name, **Tf.render(each).get("ebs", {})} for each in others if each.is_ebs]
-    yield Block.of(
-        instance,
-        root_block_device=instance.root_volume and Tf.render(instance.root_volume).get("ebs"),
-        ebs_block_device=ebs or None,
-        ephemeral_block_device=[Tf.render(each) for each in others if not each.is_ebs] or None,
-    )
-
-
-@cloudformation.render.register
-def _(instance: Instance, template: CloudFormation) -> Iterator[Resource]:
-    properties = instance.with_interface(instance.stack_properties(logical_id(instance)), "GroupSet")
-    for interface in properties.get("NetworkInterfaces", ()):
-        interface["DeviceIndex"] = "0"
-    for mapping in properties["BlockDeviceMappings"]:
-        if "NoDevice" in mapping:
-            mapping["NoDevice"] = {}
-    policy = instance.bootstrap and instance.bootstrap.creation_policy(1)
-    attributes = {"Metadata": instance.rendered_metadata(), "CreationPolicy": policy}
-    yield Resource(Cfn.type_of(instance), properties, attributes=attributes)

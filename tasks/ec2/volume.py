@@ -69,7 +69,8 @@ class EBSVolume(Ec2Resource):
         return super().from_item(item, force_destroy=disposable or None, **devices.volume_settings(item))
 
     def built_in(self) -> str:
-        goes_with = [each["InstanceId"] for each in self.raw.get("Attachments", ()) if each.get("DeleteOnTermination")]
+        attachments = self.raw.get("Attachments", ())
+        goes_with = [each["InstanceId"] for each in attachments if each.get("DeleteOnTermination") is not False]
         return f"it is a device of the instance {goes_with[0]}" if goes_with and not self.mark else ""
 
     def is_pending(self) -> bool:
@@ -96,7 +97,7 @@ class EBSVolume(Ec2Resource):
 
     def create(self, cloud: AwsCloud) -> Self:
         marked = self.marked()
-        made = marked.create_call(cloud, "create_volume")
+        made = marked.create_call(cloud, "create_volume", ClientToken=self.client_token(cloud))
         return self.created(id=made["VolumeId"]).replaced(raw=made | {"Tags": tag_list(marked.all_tags())})
 
     def update(self, cloud: AwsCloud, actual: Self, changes: Changes) -> None:

@@ -16,6 +16,7 @@ EXAMPLES = [
         group(
             "scaling-full",
             launch_template="scaling-a",
+            launch_template_version="1",  # Terraform cannot foresee the latest when the template's mark changes
             desired_capacity=1,
             target_groups=["scaling-a"],
             load_balancers=["classic"],

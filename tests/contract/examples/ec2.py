@@ -102,8 +102,6 @@ EXAMPLES = [
         instance(
             "compute-server",
             subnet="compute-a",
-            private_ip="10.90.1.77",
-            associate_public_ip=True,
             ssh_key="compute-key",
             instance_profile="compute-a",
             security_groups=["compute-a"],
@@ -132,5 +130,16 @@ EXAMPLES = [
             "changing monitoring": "moto lacks the calls",
             "changing instance_profile": "moto goes on listing the first",
         },
+    ),
+    Example(
+        instance(
+            "compute-public",
+            subnet="compute-a",
+            private_ip="10.90.1.77",
+            associate_public_ip=True,
+            root_volume={**ROOT, "size": 20},
+        ),
+        given=NETWORK,
+        not_by_terraform="moto does not list the groups of an interface as the instance's, where Terraform reads them.",
     ),
 ]

@@ -50,6 +50,13 @@ def test_a_template_change_reaches_its_group_in_the_same_plan(aws, deploy):
     assert changed.plan().changes == []
 
 
+def test_the_file_targets_follow_the_latest_version_too(deploy, tmp_path):
+    deployment = deploy(template(root_volume=ROOT), group())
+
+    assert "${aws_launch_template.nodes.latest_version}" in deployment.render("terraform", tmp_path)[0].read_text()
+    assert "LatestVersionNumber" in deployment.render("cloudformation", tmp_path)[0].read_text()
+
+
 def test_a_pinned_version_stays(aws, deploy):
     deploy(template(), group(launch_template_version="1")).apply(lock=False)
 

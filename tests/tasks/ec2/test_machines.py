@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from reconciler import ApplyError, ReconError
+from reconciler import ApplyError, ReconError, load
 from support.aws import AMI, OTHER_AMI
-from support.compute import NETWORK, PUBLIC_KEY, ROOT, instance, template, volume
+from support.compute import NETWORK, PUBLIC_KEY, ROOT, group, hook, instance, template, volume
 from support.contract import deployment_of, write_manifest
 
 
@@ -207,6 +207,23 @@ def test_an_instance_profile_is_added_swapped_and_removed(aws, deploy):
         deploy(*profiles, instance(instance_profile=name)).apply(lock=False)
         held = aws.client("ec2").describe_iam_instance_profile_associations()["IamInstanceProfileAssociations"]
         assert "".join(each["IamInstanceProfile"]["Arn"].rpartition("/")[2] for each in held) == name
+
+
+def test_an_imported_manifest_matches_the_account(aws, deploy, recon, tmp_path):
+    devices = {"root_volume": {"size": 20}, "block_devices": [{"device_name": "/dev/sdf", "size": 5}]}
+    key = {"kind": "SSHKey", "name": "admin", "public_key": PUBLIC_KEY}
+    machine = {**devices, "ssh_key": "admin", "user_data": "echo $${{ x }}\n"}
+    tasks = key, volume(), template(**machine), instance(subnet="compute-a", **machine), group(), hook()
+    deploy(*NETWORK, *tasks).apply(lock=False)
+    imported = tmp_path / "imported.yaml"
+
+    recon("import", "--deployment=shop", "--out", imported).expect(0)
+
+    kinds = [type(task).__name__ for task in load(imported).tasks]
+    assert [kinds.count(task["kind"]) for task in tasks] == [1] * len(tasks)
+    assert "desired_capacity" not in imported.read_text()
+    assert "launch_template_version" not in imported.read_text()
+    recon("diff", "-f", imported).expect(0)
 
 
 def test_a_keys_comment_is_no_difference(aws, deploy):
