@@ -31,6 +31,8 @@ def apply(
     run.listener = listener
     raise_any(plan.refusals)
     if not plan.work:
+        for provider in run.providers.values() if lock_timeout is not None else ():
+            provider.clear_abandoned_lease()
         return Result(outputs=output_values(run))
     with ExitStack() as leases:
         if lock_timeout is not None:

@@ -68,6 +68,9 @@ class Provider:
         """Keep other applies of this deployment out, waiting up to `wait` seconds for one that is under way."""
         return nullcontext()
 
+    def clear_abandoned_lease(self) -> None:
+        """Remove what an apply that was killed at its very end left of its lease, where that does not go by itself."""
+
 
 class Memo:
     """Results by key. Of the threads that ask for one at once, one computes it."""

@@ -41,8 +41,7 @@ class SsmLease(Lease):
         holder = Holder.from_text(current["Value"])
         if holder == self.me and current["Version"] == 1:
             return None  # the reply to our own put was lost
-        is_dead = bool(holder and holder.is_dead_here()) and not _lost_a_race(current)
-        if (is_dead or self._age(reply) > LAPSE_SECONDS) and self._take_over(current):
+        if self._has_lapsed(reply) and self._take_over(current):
             return None
         return str(holder or f"whoever wrote the SSM parameter {self._name}")
 
@@ -59,6 +58,16 @@ class SsmLease(Lease):
             with suppress(Unclear):  # deleting again without looking could delete the next holder's
                 self._ssm.call("delete_parameter", {"Name": self._name}, repeatable=False)
                 return
+
+    def clear_if_abandoned(self) -> None:
+        reply = self._ssm.optional("get_parameter", Name=self._name)
+        if reply and self._has_lapsed(reply) and self._take_over(reply["Parameter"]):
+            self.release()
+
+    def _has_lapsed(self, reply: Any) -> bool:
+        holder = Holder.from_text(reply["Parameter"]["Value"])
+        is_dead = bool(holder and holder.is_dead_here()) and not _lost_a_race(reply["Parameter"])
+        return is_dead or self._age(reply) > LAPSE_SECONDS
 
     def _if_ours(self) -> Any:
         current = self._get()

@@ -4,7 +4,7 @@ import os
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -119,6 +119,12 @@ class AwsProvider(Provider):
         from reconciler.targets.aws.lease import SsmLease
 
         return SsmLease(self, wait)
+
+    def clear_abandoned_lease(self) -> None:
+        from reconciler.targets.aws.lease import SsmLease
+
+        with suppress(ReconError):  # it is in nobody's way, so this is not worth failing for
+            SsmLease(self, 0).clear_if_abandoned()
 
     def place(self) -> str:
         return f"account {self.attribute('account_id', None)} in {self.regions()[0]}"

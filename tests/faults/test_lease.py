@@ -33,7 +33,21 @@ def test_only_an_apply_with_changes_takes_it_and_it_is_released(aws, recon, tmp_
 
     aws.wire.clear()
     recon("update", "-f", manifest, "--yes").expect(0)
-    assert aws.wire.count("ssm:*") == 0
+    assert aws.wire.writes == []
+
+
+def test_one_that_a_finished_apply_left_is_cleared_though_nothing_is_left_to_do(aws, recon, tmp_path):
+    command = "update", "-f", write_manifest(tmp_path, TASKS), "--yes"
+    assert recon.kill_at_write(aws.wire, 3, *command, after=True).code == -9
+    assert account_contents(aws, {"ssm"})
+    recon(*command).expect(0)
+    assert account_contents(aws, {"ssm"}) == {}
+
+    held_elsewhere(aws)
+    recon(*command).expect(0)
+    assert account_contents(aws, {"ssm"})
+    aws.wire.deny("ssm:*")
+    recon(*command).expect(0)
 
 
 def test_the_loser_is_told_who_holds_it(aws, recon, tmp_path):
