@@ -13,6 +13,7 @@ from reconciler.engine import (
     Link,
     Model,
     OnCreate,
+    Private,
     Problem,
     ReconError,
     To,
@@ -82,6 +83,7 @@ KeyName: TypeAlias = Annotated[
 Profile: TypeAlias = Annotated[Link | None, To(IAMInstanceProfile, "name"), "Gives it a role. Empty: none."]
 UserData: TypeAlias = Annotated[
     str | None,
+    Private,
     Check(_fits),
     Api("UserData", lambda text: base64.b64encode(text.encode()).decode() or None, user_data_text),
     Cfn("UserData", lambda text: {"Fn::Base64": text} if text else None),

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Self
 from urllib.parse import quote, urlencode
 
-from reconciler.engine import Changes, Check, Link, Output, Outputs, Problem, To, is_known, model
+from reconciler.engine import Changes, Check, Link, Output, Outputs, Private, Problem, To, is_known, model
 from reconciler.engine.marks import marked_id
 from reconciler.engine.spec import Spec
 from reconciler.targets.aws import Api, AwsCloud
@@ -50,8 +50,10 @@ class S3Object(Tagged):
 
     name: Annotated[str, Api("Key"), Tf("key"), "The object's key."]
     bucket: Annotated[Link, To(S3Bucket, "name", parent=True), "The bucket that it is in."]
-    content: Annotated[str | None, Api(None), "Its text, which is stored as UTF-8."] = None
-    content_base64: Annotated[str | None, Check(_base64), Api(None), "Its bytes, in place of `content`."] = None
+    content: Annotated[str | None, Private, Api(None), "Its text, which is stored as UTF-8."] = None
+    content_base64: Annotated[str | None, Private, Check(_base64), Api(None), "Its bytes, in place of `content`."] = (
+        None
+    )
     content_type: Annotated[str | None, "Its media type."] = None
     content_encoding: Annotated[str | None, "Its Content-Encoding header."] = None
     cache_control: Annotated[str | None, "Its Cache-Control header."] = None
