@@ -60,7 +60,7 @@ def field_notes(field: Field) -> str:
 def _facts(kind: type[Task]) -> Iterator[tuple[str, str]]:
     for target, naming in _FILE_TARGETS.items():
         marker = naming.among(kind.types)
-        yield target, marker.name if marker and marker.name else "refused"
+        yield target, "refused" if not marker or marker.refusal else marker.name or "part of its parent's resource"
     yield "attributes", ", ".join(kind.declared_outputs()) or "none"
 
 
