@@ -67,8 +67,7 @@ def cluster(name, region, admin_cidr, image, public_key, zones="abc"):
     add(aws.Listener, "https", load_balancer=api, port=443, target_group=servers)
     add(aws.DNSRecord, f"api.{name}.internal", zone=add(aws.DNSZone, f"{name}.internal", vpcs=[vpc]), alias=api)
 
-    expiry = {"id": "old-versions", "noncurrent_expiration_days": 90}
-    bucket = add(aws.S3Bucket, name + "-state-${{ aws.account_id }}", versioning=True, lifecycle_rules=[expiry])
+    bucket = add(aws.S3Bucket, name + "-state-${{ aws.account_id }}", versioning=True)
 
     # Notice that a node is about to go reaches one queue. Its policy names the queue itself, so in a manifest's words.
     queue_arn = "${{ SQSQueue/" + name + "-terminations.arn }}"

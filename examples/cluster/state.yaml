@@ -1,6 +1,5 @@
+# The cluster's own state. recon keeps none.
 tasks:
   - kind: S3Bucket
     name: ${{ var.bucket }}
     versioning: true
-    lifecycle_rules:
-      - {id: old-versions, noncurrent_expiration_days: 90}

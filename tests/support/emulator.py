@@ -31,8 +31,8 @@ MANAGED_POLICIES = (
 )
 # moto copies a launch template's own tags into its data, which Terraform would then plan to take out.
 _TEMPLATES_OWN_TAGS = re.compile(rb"(?s)<item>\s*<resourceType>launch-template</resourceType>.*?</tagSet>\s*</item>")
-# moto gives every lifecycle hook this role, whose account id Terraform refuses.
-_MADE_UP_ROLE = b"<RoleARN>arn:aws:iam::1234567890:role/my-auto-scaling-role</RoleARN>"
+# moto gives every lifecycle hook the same queue and role, whose account id Terraform refuses.
+_MADE_UP_NOTIFICATION = re.compile(rb"<(RoleARN|NotificationTargetARN)>[^<]*</\1>")
 
 
 def load_moto(port):
@@ -75,7 +75,7 @@ class Emulator:
                 if request.name == "ec2:DescribeLaunchTemplateVersions":
                     reply.body = _TEMPLATES_OWN_TAGS.sub(b"", reply.body)
                 if request.name == "autoscaling:DescribeLifecycleHooks":
-                    reply.body = reply.body.replace(_MADE_UP_ROLE, b"")
+                    reply.body = _MADE_UP_NOTIFICATION.sub(b"", reply.body)
                 if request.name == "ec2:CreateDhcpOptions" and reply.status == 200:
                     self._tag_new_dhcp_options(request, reply)
                 if request.name == "ec2:DescribeNatGateways":  # without the mode, Terraform reads no subnet
