@@ -212,7 +212,7 @@ def test_an_instance_profile_is_added_swapped_and_removed(aws, deploy):
 def test_an_imported_manifest_matches_the_account(aws, deploy, recon, tmp_path):
     devices = {"root_volume": {"size": 20}, "block_devices": [{"device_name": "/dev/sdf", "size": 5}]}
     key = {"kind": "SSHKey", "name": "admin", "public_key": PUBLIC_KEY}
-    machine = {**devices, "ssh_key": "admin", "user_data": "echo $${{ x }}\n"}
+    machine = {**devices, "ssh_key": "admin", "user_data": "export TOKEN=hunter2\n"}
     tasks = key, volume(), template(**machine), instance(subnet="compute-a", **machine), group(), hook()
     deploy(*NETWORK, *tasks).apply(lock=False)
     imported = tmp_path / "imported.yaml"
@@ -221,6 +221,7 @@ def test_an_imported_manifest_matches_the_account(aws, deploy, recon, tmp_path):
 
     kinds = [type(task).__name__ for task in load(imported).tasks]
     assert [kinds.count(task["kind"]) for task in tasks] == [1] * len(tasks)
+    assert "hunter2" not in imported.read_text()
     assert "desired_capacity" not in imported.read_text()
     assert "launch_template_version" not in imported.read_text()
     recon("diff", "-f", imported).expect(0)
