@@ -57,10 +57,6 @@ class Provider:
         """Where this run is pointed. A saved plan holds only there."""
         return ""
 
-    def made_elsewhere(self, thing: Task, region: str | None) -> str:
-        """What other manager a live thing has, if that shows in anything but its mark."""
-        return ""
-
     def check(self) -> None:
         """Raise ReconError if this is not where the deployment belongs."""
 

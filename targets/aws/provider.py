@@ -2,8 +2,8 @@
 
 import os
 import re
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -50,7 +50,8 @@ class AwsProvider(Provider):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self._once = Memo()
-        self._making_client = threading.Lock()  # a boto3 session is not safe for threads
+        # A session is not safe for threads, and each thread that loaded a model would keep its own megabytes.
+        self._client_maker = ThreadPoolExecutor(1, "recon-clients")
 
     @staticmethod
     def mentions(text: str) -> Iterable[tuple[str, str]]:
@@ -102,9 +103,7 @@ class AwsProvider(Provider):
             from reconciler.targets.aws.client import Client
             from reconciler.targets.aws.session import make_client
 
-            session = self.session
-            with self._making_client:
-                return Client(self.run, make_client(session, service, place))
+            return Client(self.run, self._client_maker.submit(make_client, self.session, service, place).result())
 
         place = region or self.regions()[0]
         return self._once((service, place), make)
