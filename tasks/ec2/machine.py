@@ -23,7 +23,6 @@ from reconciler.engine import (
     matches,
     model,
 )
-from reconciler.engine.markers import Private
 from reconciler.engine.marks import DIRECT
 from reconciler.errors import raise_any
 from reconciler.targets.aws import Api, Aws, AwsCloud
@@ -84,7 +83,6 @@ KeyName: TypeAlias = Annotated[
 Profile: TypeAlias = Annotated[Link | None, To(IAMInstanceProfile, "name"), "Gives it a role. Empty: none."]
 UserData: TypeAlias = Annotated[
     str | None,
-    Private,
     Private,
     Check(_fits),
     Api("UserData", lambda text: base64.b64encode(text.encode()).decode() or None, user_data_text),
