@@ -101,7 +101,7 @@ EXAMPLES = [
         ),
         given=[
             *BASICS,
-            group("scaling-hooked", launch_template="scaling-a", min_size=0),
+            group("scaling-hooked", launch_template="scaling-a", launch_template_version="1", min_size=0),
             *map(role, ("scaling-a", "scaling-b")),
         ],
         changes={
@@ -116,6 +116,5 @@ EXAMPLES = [
             AutoScalingGroupName=live.group, LifecycleHookName=live.name
         ),
         unemulated=dict.fromkeys(("notification_target", "role", "notification_metadata"), DROPPED),
-        not_by_terraform="moto gives every hook a role whose ARN Terraform finds malformed.",
     ),
 ]
