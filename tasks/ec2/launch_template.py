@@ -137,13 +137,12 @@ class LaunchTemplate(Machine):
         by_id = {version["LaunchTemplateId"]: version for version in latest}
         for template in templates:
             identity = template["LaunchTemplateId"]
-            # The two listings may disagree for a moment. One that is missing from the second is not absent.
-            version = (
-                by_id.get(identity)
-                or api.describe_launch_template_versions(LaunchTemplateId=identity, Versions=["$Latest"])[
-                    "LaunchTemplateVersions"
-                ][0]
-            )
+            # The two listings may disagree for a moment. One that the second lacks is gone only if EC2 says so.
+            if not (version := by_id.get(identity)):
+                own = api.optional("describe_launch_template_versions", LaunchTemplateId=identity, Versions=["$Latest"])
+                if not own:
+                    continue
+                version = own["LaunchTemplateVersions"][0]
             item = keyed(version["LaunchTemplateData"])
             thing = cls.from_item(template, {"latest_version": str(version["VersionNumber"])})
             fields = {"ipv6_address_count": 0, "monitoring": False, **Api.values(cls, item)}
