@@ -94,7 +94,8 @@ class NatGateway(Ec2Resource):
         super().check_changes(actual, changes)
 
     def create(self, cloud: AwsCloud) -> Self:
-        item = self.create_call(cloud, "create_nat_gateway", ClientToken=self.client_token(cloud))["NatGateway"]
+        request = {"ClientToken": self.client_token(cloud), "ConnectivityType": self.connectivity_type or "public"}
+        item = self.create_call(cloud, "create_nat_gateway", **request)["NatGateway"]
         return self.created(id=item["NatGatewayId"]).replaced(raw=item)
 
     def delete(self, cloud: AwsCloud) -> None:
