@@ -31,7 +31,8 @@ def cluster(name, region, admin_cidr, image, public_key, zones="abc"):
     public, private, ways_out = [], [], []
     for index, zone in enumerate(zones):
         place = {"vpc": vpc, "zone": "${{ aws.region }}" + zone}
-        public.append(add(aws.Subnet, f"public-{zone}", cidr=f"10.0.{index}.0/24", **place))
+        for_bastion = {} if index else {"map_public_ip_on_launch": True}
+        public.append(add(aws.Subnet, f"public-{zone}", cidr=f"10.0.{index}.0/24", **place, **for_bastion))
         private.append(add(aws.Subnet, f"private-{zone}", cidr=f"10.0.{32 * (index + 1)}.0/19", **place))
         nat = add(aws.NatGateway, f"nat-{zone}", subnet=public[-1], elastic_ip=add(aws.ElasticIP, f"nat-{zone}"))
         table = add(aws.RouteTable, f"private-{zone}", vpc=vpc)
@@ -80,7 +81,7 @@ def cluster(name, region, admin_cidr, image, public_key, zones="abc"):
 
     machine = {"image": image, "ssh_key": add(aws.SSHKey, name, public_key=public_key)}
     disk = {"device_name": "/dev/xvda", "type": "gp3"}
-    exposed = {"subnet": public[0], "associate_public_ip": True, "security_groups": ["bastion"]}
+    exposed = {"subnet": public[0], "security_groups": ["bastion"]}
     bastion = add(
         aws.Instance, "bastion", instance_type="t3.micro", root_volume={**disk, "size": 8}, **machine, **exposed
     )

@@ -18,7 +18,6 @@ tasks:
     image: ${{ var.image }}
     instance_type: t3.micro
     subnet: public-a
-    associate_public_ip: true
     security_groups: [bastion]
     ssh_key: demo
     root_volume: {device_name: /dev/xvda, size: 8, type: gp3}

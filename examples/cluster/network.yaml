@@ -5,7 +5,12 @@ tasks:
   - {kind: RouteTable, name: public, vpc: demo}
   - {kind: Route, name: out, route_table: public, cidr: 0.0.0.0/0, internet_gateway: demo}
 
-  - {kind: Subnet, name: public-a, vpc: demo, zone: "${{ aws.region }}a", cidr: 10.0.0.0/24}
+  - kind: Subnet
+    name: public-a
+    vpc: demo
+    zone: ${{ aws.region }}a
+    cidr: 10.0.0.0/24
+    map_public_ip_on_launch: true   # for the bastion
   - {kind: RouteTableAssociation, name: a, route_table: public, subnet: public-a}
   - {kind: ElasticIP, name: nat-a}
   - {kind: NatGateway, name: nat-a, subnet: public-a, elastic_ip: nat-a}

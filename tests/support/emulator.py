@@ -42,11 +42,13 @@ def load_moto(port):
         MOTO_IAM_LOAD_MANAGED_POLICIES="true",
         MOTO_DISABLE_GLOBAL_CORS="true",
     )
-    from moto.iam import models as iam  # moto reads its settings as it is imported
+    from moto.ec2.models.launch_templates import LaunchTemplate  # moto reads its settings as it is imported
+    from moto.iam import models as iam
     from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 
     policies = json.loads(iam.aws_managed_policies_data)
     iam.aws_managed_policies_data = json.dumps({name: policies[name] for name in MANAGED_POLICIES})
+    LaunchTemplate.tags = property(LaunchTemplate.get_tags, lambda *_: None)  # it would list the first ones for ever
     return DomainDispatcherApplication(create_backend_app)
 
 

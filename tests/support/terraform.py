@@ -72,13 +72,23 @@ class Terraform:
                 found[resource["address"]] = change["actions"]
             elif moved := {
                 name: (change["before"].get(name), after)
-                for name, after in change["after"].items()
+                for name, after in _same_version(change["before"], change["after"]).items()
                 if _without_target(change["before"].get(name)) != _without_target(after)
                 and not (change["before"].get(name) is None and name not in _arguments(folder, resource))
                 and (resource["type"], name) != ("aws_s3_object", "content")  # an import never reads it
             }:
                 found[resource["address"]] = moved
         return found
+
+
+def _same_version(before, after):
+    """While a launch template's mark changes, the provider leaves its latest version unknown, though it makes none."""
+    if isinstance(before, dict) and isinstance(after, dict):
+        kept = {"version": before["version"]} if "version" in before else {}
+        return kept | {key: _same_version(before.get(key), item) for key, item in after.items()}
+    if isinstance(before, list) and isinstance(after, list) and len(before) == len(after):
+        return list(map(_same_version, before, after))
+    return after
 
 
 def _without_target(value):

@@ -90,7 +90,6 @@ EXAMPLES = [
         drift=lambda aws, live: aws.client("ec2").create_launch_template_version(
             LaunchTemplateId=live.id, LaunchTemplateData={"ImageId": AMI}
         ),
-        unemulated={"changing tags": "moto goes on listing the first ones"},
     ),
     Example(
         template("compute-default", root_volume=ROOT, update_default_version=False),
