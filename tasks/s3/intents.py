@@ -7,9 +7,10 @@ parameter that holds the task's id. Its name and value are a storage format.
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from reconciler.engine import Denied
+from reconciler.engine.failures import Unclear
 from reconciler.targets.aws import AwsCloud, AwsError
 
 _VALID = timedelta(minutes=2)
@@ -47,7 +48,10 @@ def record(cloud: AwsCloud, bucket: str, task: str) -> bool:
     if earlier and abs(datetime.now(UTC) - earlier.written) < _VALID / 4:
         return True
     with suppress(Denied, AwsError):
-        cloud.client("ssm").put_parameter(Name=_folder(cloud) + bucket, Value=task, Type="String", Overwrite=True)
+        try:
+            cloud.client("ssm").put_parameter(Name=_folder(cloud) + bucket, Value=task, Type="String", Overwrite=True)
+        except Unclear:  # the engine would look for the bucket, not for the note
+            return bucket in recorded(cast(AwsCloud, cloud.afresh(None)))
         return True
     return False
 

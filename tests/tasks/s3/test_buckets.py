@@ -181,3 +181,11 @@ def test_a_foreign_bucket_with_unreadable_tags_is_passed_over(aws, shop, s3):
     assert shop(OTHER).plan(prune=True).warnings == ()
     with pytest.raises(ReconError, match="s3:GetBucketTagging"):
         shop(BUCKET).plan()
+
+
+def test_a_bucket_is_made_although_no_reply_to_its_note_arrives(aws, shop):
+    aws.wire.lose("ssm:PutParameter", ALWAYS)
+
+    shop(BUCKET).apply(lock=False)
+
+    assert (shop(BUCKET).plan().changes, notes(aws)) == ([], [])
