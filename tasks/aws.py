@@ -143,7 +143,7 @@ class Tagged(AwsTask):
         return super().completed_by(actual).replaced(tags={**others, **(self.tags or {})})
 
     def find(self, cloud: AwsCloud) -> Self | None:
-        found = super().find(cloud)
+        found = super().find(cloud) or self.find_untagged(cloud)
         if (
             found
             and not found.mark
@@ -155,11 +155,18 @@ class Tagged(AwsTask):
             return found.replaced(mark=mark, tags={**(self.tags or {}), **(found.tags or {})})
         return found
 
+    def find_untagged(self, cloud: AwsCloud) -> Self | None:
+        """For a kind whose very name is a tag."""
+        return None
+
     def _is_in_our_stack(self, cloud: AwsCloud, found: Self) -> bool:
+        physical_id = self.id_in_our_stack(cloud)
+        return bool(physical_id) and physical_id in (found.name, *(found.outputs or {}).values())
+
+    def id_in_our_stack(self, cloud: AwsCloud) -> str | None:
         """CloudFormation cannot tag every type, but knows what each stack made."""
         made = cloud.shared("made by our stacks", lambda: _made_by_our_stacks(cloud))
-        physical_id = made.get(cloudformation.logical_id(self))
-        return bool(physical_id) and physical_id in (found.name, *(found.outputs or {}).values())
+        return made.get(cloudformation.logical_id(self))
 
     def diff(self, actual: Self | None) -> dict[str, Change]:
         changes = super().diff(actual)

@@ -162,7 +162,7 @@ class Decider:
     def _removal(self, kept: Action, cloud: Cloud) -> Action:
         if not kept.actual:
             return kept
-        mark = self.mark_of(cloud, kept.actual)
+        mark = self.mark_of(cloud, kept.actual) or self._rivals_mark(cloud, kept.actual)
         if not self.options.destroy:
             self._check_owner(mark)
             if not mark:
@@ -180,8 +180,7 @@ class Decider:
     def mark_of(self, cloud: Cloud, thing: Task) -> Mark | None:
         if not thing.markable:
             # Where only the direct target can mark a kind, that mark counts under a parent that is not ours.
-            own = thing.mark if thing.mark and thing.mark.owner == cloud.owner else None
-            return self._inherited_mark(cloud, thing) or own
+            return self._inherited_mark(cloud, thing) or thing.mark
         mark = thing.mark
         # A stack's mark spreads to its resources, which are still not ours to manage one by one.
         spread = mark and mark.owner == cloud.owner and mark.kind not in ("", type(thing).__name__)
@@ -198,6 +197,12 @@ class Decider:
             return Mark(cloud.owner)
         mark = (declared and declared.subject.mark) or self.mark_of(cloud, (declared and declared.actual) or parent)
         return mark._replace(protect=False) if mark and mark.owner == cloud.owner else None
+
+    def _rivals_mark(self, cloud: Cloud, child: Task) -> Mark | None:
+        """Where the manifest takes another deployment's thing for its own, the children are no more ours than it is."""
+        parent = None if child.markable else cloud.parent_of(child)
+        declared = parent and self.declaring.get(identify(cloud, parent))
+        return self.mark_of(cloud, parent) if parent and declared and declared.subject.writes else None
 
     def _check_owner(self, mark: Mark | None) -> None:
         if mark and mark.owner != self.graph.spec.name:

@@ -25,12 +25,14 @@ Required, Immutable, Unordered, Separate, WriteOnly, Binding, Local, Sensitive, 
 class To(NamedTuple):
     """The field holds a task of this kind, or lists them, and stands for that task's `attribute`.
 
-    A `parent` is part of the id, and lends its mark to a kind that cannot carry one.
+    A `parent` is part of the id, and lends its mark to a kind that cannot carry one. A link `holds` where the service
+    refuses to delete what it points at, as is assumed of an Immutable one.
     """
 
     kind: Any
     attribute: str = "id"
     parent: bool = False
+    holds: bool = False
 
 
 class Parse(NamedTuple):

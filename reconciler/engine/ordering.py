@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
+from reconciler.engine.decision import identify
 from reconciler.engine.graph import add_where_acyclic
 from reconciler.engine.plan import Action, Plan
 from reconciler.engine.references import texts
-from reconciler.engine.removal import live_links
+from reconciler.engine.removal import displaced, live_links
 
 Step = tuple[Literal["write", "delete", "confirm", "all written"], object]
 Edge = tuple[Step, Step]
@@ -32,8 +33,8 @@ def order_steps(plan: Plan) -> dict[Step, set[Step]]:
             if needed.verb == "delete" and action.writes:
                 needs["write", action].add(("delete", needed))
     # From the strongest reason to the weakest: a later edge yields where it would close a cycle.
-    for edges in (_live_users_go_first(plan), _kinds_own_order(plan), _users_let_go_first(plan), _new_before_old(plan)):
-        wishes = list(edges)
+    for edges in (_live_users_go_first, _displaced_go_first, _kinds_own_order, _users_let_go_first, _new_before_old):
+        wishes = list(edges(plan))
         for step in (step for edge in wishes for step in edge):
             needs.setdefault(step, set())
         add_where_acyclic(needs, wishes)
@@ -59,6 +60,16 @@ def _live_uses(plan: Plan) -> Iterator[tuple[Action, Action]]:
 
 def _live_users_go_first(plan: Plan) -> Iterator[Edge]:
     return ((("delete", used), ("delete", user)) for user, used in _live_uses(plan) if user.deletes)
+
+
+def _displaced_go_first(plan: Plan) -> Iterator[Edge]:
+    doomed = {
+        identify(plan.run.cloud(type(action.actual), action.region), action.actual): action
+        for action in plan.work
+        if action.deletes and action.actual
+    }
+    for update, identity in displaced(plan.run, plan.work):
+        yield ("write", update), ("delete", doomed[identity])
 
 
 def _users_let_go_first(plan: Plan) -> Iterator[Edge]:

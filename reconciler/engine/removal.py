@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from reconciler.engine.cloud import Cloud
-from reconciler.engine.decision import Decider, identify
+from reconciler.engine.decision import Decider, Identity, identify
 from reconciler.engine.failures import Denied
 from reconciler.engine.graph import located
 from reconciler.engine.markers import Immutable, To
-from reconciler.engine.model import Model
+from reconciler.engine.model import Field, Model
 from reconciler.engine.plan import Action
 from reconciler.engine.registry import all_kinds
 from reconciler.engine.run import Run
@@ -32,6 +32,14 @@ def live_links(value: Any, link: To | None = None) -> Iterator[tuple[To, str]]:
         yield link, value
 
 
+def displaced(run: Run, actions: Iterable[Action]) -> Iterator[tuple[Action, Identity]]:
+    """Each update, with each live thing that is in its way."""
+    for action in actions:
+        if action.verb in ("update", "adopt") and action.actual:
+            cloud = run.cloud(action.subject)
+            yield from ((action, identify(cloud, thing)) for thing in action.subject.displaces(cloud, action.actual))
+
+
 class Removal:
     def __init__(self, run: Run, decider: Decider) -> None:
         self.run, self.decider, self.options = run, decider, run.options
@@ -51,20 +59,28 @@ class Removal:
         actions = declared + sorted(undeclared, key=lambda action: (action.id, str(action.subject.identity())))
         deletions = [action for action in actions if action.deletes]
         problems = [problem for found in in_parallel(self._objections, deletions) for problem in found]
-        raise_any(
-            map(
-                redacted, (*problems, *self._still_used(deletions), *self._stranded(declared), *self._too_many(actions))
-            )
-        )
+        problems += (*self._still_used(deletions), *self._in_the_way(declared), *self._stranded(declared))
+        raise_any(map(redacted, (*problems, *self._too_many(actions))))
         return actions
 
     def _child_listings(self, parents: set[tuple[type[Task], str | None]]) -> Iterator[tuple[type[Task], str | None]]:
         """Children go with their parent, also where --only spares the search for leftovers."""
         for kind in all_kinds() if parents else ():
             field = kind.parent_field()
-            yield from (
-                (kind, region) for parent, region in parents if field and field.link and field.link.kind is parent
-            )
+            for parent, region in parents:
+                if field and field.link and field.link.kind is parent and self._is_listed(kind, parent, region):
+                    yield kind, region
+
+    def _is_listed(self, child: type[Task], parent: type[Task], region: str | None) -> bool:
+        """Deleting a thing does not take rights in another service, which no task uses."""
+        try:
+            self.run.cloud(child, region).all(child)
+        except Denied as error:
+            if child.service == parent.service or child in self.run.graph.kinds:
+                raise
+            self.run.listing_denied(error)
+            return False
+        return True
 
     def _leftovers(self, cloud: Cloud, kind: type[Task]) -> Iterator[Action]:
         for thing in cloud.all(kind):
@@ -73,6 +89,7 @@ class Removal:
             if not mark or mark.owner != cloud.owner:
                 continue
             goes = self.options.prune or self.options.destroy
+            follows = False
             if kind.markable:
                 task_id = mark.task_id or thing.task_id
             else:
@@ -80,16 +97,29 @@ class Removal:
                 made_by_us = thing.mark and thing.mark.owner == cloud.owner and self.run.focus is None
                 if not (made_by_us or (parent and (parent.deletes or self._reports_children(parent)))):
                     continue
-                task_id = thing.task_id
+                task_id, follows = thing.task_id, self._is_tied_to_doomed(cloud, thing)
                 if parent:
-                    goes = parent.deletes or (goes and parent.verb != "leftover")
+                    goes = parent.deletes or follows or (goes and parent.verb != "leftover")
+                    follows |= parent.deletes and parent.id in self.run.graph.tasks
                     task_id = f"{kind.__name__}/{parent.id.partition('/')[2]}/{thing.name}"
             if goes:
                 self.decider.refuse_foreign_target(thing.replaced(fixed_id=task_id), mark)
-                self.pruned += kind.markable or not (parent and parent.id in self.run.graph.tasks and parent.deletes)
+                self.pruned += not follows
             actual = thing.replaced(fixed_id=task_id)
             self.known[identity] = Action(task_id, "delete" if goes else "leftover", cloud.region, actual=actual)
             yield self.known[identity]
+
+    def _is_tied_to_doomed(self, cloud: Cloud, child: Task) -> bool:
+        """An association, say, ends with either of the things that it joins."""
+        fixed = (field for field in child.fields().values() if field.link and Immutable in field.flags)
+        return any(action.id in self.run.graph.tasks for field in fixed for action in self._doomed(cloud, child, field))
+
+    def _doomed(self, cloud: Cloud, thing: Task, field: Field) -> Iterator[Action]:
+        """The deletions of what a live thing's field points at."""
+        for link, value in live_links(getattr(thing, field.name), field.link):
+            used = cloud.by_output(link.kind, link.attribute, value)
+            if used and (action := self.known.get(identify(cloud, used))) and action.deletes:
+                yield action
 
     def _reports_children(self, parent: Action) -> bool:
         return self.run.focus is None and getattr(parent.subject, "exclusive", None) is not False
@@ -121,27 +151,39 @@ class Removal:
         doomed = {(type(action.subject), action.region) for action in deletions}
         for kind in all_kinds() if doomed else ():
             for field in kind.fields().values():
-                if field.link and Immutable in field.flags and kind.markable:
+                if field.link and (field.link.holds or (Immutable in field.flags and kind.markable)):
                     for region in {region for parent, region in doomed if parent is field.link.kind}:
-                        yield from self._users(self.run.cloud(kind, region), kind, field.name, field.link)
+                        yield from self._users(self.run.cloud(kind, region), kind, field)
 
-    def _users(self, cloud: Cloud, kind: type[Task], field: str, link: To) -> Iterator[Problem]:
+    def _users(self, cloud: Cloud, kind: type[Task], field: Field) -> Iterator[Problem]:
         try:
             things = cloud.all(kind)
         except Denied:
             return
         for thing in things:
-            fate = self.known.get(identify(cloud, thing))
+            identity = identify(cloud, thing)
+            fate = self.known.get(identity)
             of_our_stack = thing.mark and thing.mark.owner == cloud.owner and not fate
-            if (fate and fate.deletes) or of_our_stack or thing.built_in():
+            lets_go = Immutable not in field.flags and (fate.writes if fate else identity in self.decider.claimed)
+            if (fate and fate.deletes) or of_our_stack or lets_go or thing.built_in():
                 continue
-            for _, value in live_links(getattr(thing, field), link):
-                used = cloud.by_output(link.kind, link.attribute, value)
-                if used and (action := self.known.get(identify(cloud, used))) and action.deletes:
-                    user = fate.id if fate else f"the {kind.__name__} {thing.identity()}, which is not ours,"
-                    yield located(
-                        action.subject, Problem(f"cannot be deleted while {user} uses it", "Remove that first.")
-                    )
+            for action in self._doomed(cloud, thing, field):
+                user, remedy = self._obstacle(identity, thing)
+                yield located(action.subject, Problem(f"cannot be deleted while {user} uses it", remedy))
+
+    def _in_the_way(self, declared: list[Action]) -> Iterator[Problem]:
+        for action, identity in displaced(self.run, declared):
+            if not ((fate := self.known.get(identity)) and fate.deletes):
+                user, remedy = self._obstacle(identity)
+                yield located(action.subject, Problem(f"would lose what {user} still uses", remedy))
+
+    def _obstacle(self, identity: Identity, thing: Task | None = None) -> tuple[str, str]:
+        """What to call a live thing that stays, and how to be rid of it."""
+        if fate := self.known.get(identity):
+            return fate.id, "Pass --prune to delete that too." if fate.verb == "leftover" else "Remove that first."
+        kind, _, name = identity
+        what = thing.task_id if thing and not kind.markable else f"the {kind.__name__} {name}"
+        return f"{what}, which is not ours,", "Remove that first."
 
     def _too_many(self, actions: list[Action]) -> Iterator[Problem]:
         owned = sum(1 for action in actions if action.actual and action.subject.writes)

@@ -278,6 +278,10 @@ class Task(Model):
     def check_delete(self, cloud: Any) -> None:
         """On a live thing, with the Local fields of its declaration: raise ReconError if it must not go."""
 
+    def displaces(self, cloud: Any, actual: Self) -> Iterable["Task"]:
+        """The live things that must be deleted before this update can be made."""
+        return ()
+
     def predict(self, cloud: Any) -> Outputs:
         """The outputs that are certain before this is created."""
         return {}

@@ -29,6 +29,7 @@ _UNREACHABLE_SECONDS = 2
 LOST_REPLY_PATIENCE = 10
 """How long to look for something whose create got no reply, before creating it again."""
 _REFUSED_PATIENCE = 2
+_QUIET_SECONDS = 5
 
 
 class _Setback(NamedTuple):
@@ -96,7 +97,7 @@ class Client:
             repeatable = not operation.startswith(_MAKERS) or operation.endswith("_tags")
         first_failure: dict[float, float] = {}
         doubt = 0  # the longest patience that an earlier try of this write has earned
-        pause = 0.05
+        pause, told = 0.05, False
         while True:
             sent = self._pacer.wait_turn()
             self._sleep(0) if reading else self._before_write()
@@ -117,8 +118,11 @@ class Client:
                 raise Unclear(error.problems[0].message)
             doubt = 0 if reading else max(doubt, patience)
             now = time.monotonic()
-            if now - first_failure.setdefault(seconds, now) >= seconds:
+            if (waited := now - first_failure.setdefault(seconds, now)) >= seconds:
                 raise error
+            if waited >= _QUIET_SECONDS and not told:
+                told = True
+                self._run.tell(f"{error.problems[0].message}; trying again for up to {seconds:.0f} s")
             log.debug("trying again: %s", redact(error.problems[0].message))
             self._sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 2, 4)

@@ -73,7 +73,7 @@ class Listener(ElbTask):
         Literal["TCP", "TLS", "UDP", "TCP_UDP"] | None, OnCreate("TCP"), "Unset: TLS with a certificate, or else TCP."
     ] = None
     target_group: Annotated[
-        Link | None, To(TargetGroup, "arn"), Required,
+        Link | None, To(TargetGroup, "arn", holds=True), Required,
         Aws("DefaultActions", lambda arn: [{"Type": "forward", "TargetGroupArn": arn}], _forwarded_to),
         Tf("default_action", lambda arn: {"type": "forward", "target_group_arn": arn}),
         "Where connections go.",

@@ -73,12 +73,17 @@ class NetworkLoadBalancer(ElbTask):
         Aws("Scheme", lambda inside: "internal" if inside else "internet-facing"),
         "False gives it public addresses. Unset: true.",
     ] = None  # fmt: skip
-    subnets: Annotated[Sequence[Link] | None, To(Subnet), Unordered, "One in each zone that it serves."] = None
+    subnets: Annotated[Sequence[Link] | None, To(Subnet, holds=True), Unordered, "One in each zone that it serves."] = (
+        None
+    )
     subnet_mappings: Annotated[
         Sequence[SubnetMapping] | None, Unordered, Tf("subnet_mapping"), "In place of `subnets`, to fix addresses."
     ] = None
     security_groups: Annotated[
-        Sequence[Link] | None, To(SecurityGroup), Unordered, "One that is created with none can never have any."
+        Sequence[Link] | None,
+        To(SecurityGroup, holds=True),
+        Unordered,
+        "One that is created with none can never have any.",
     ] = None
     ip_address_type: Annotated[Literal["ipv4", "dualstack"] | None, Default("ipv4"), "What clients can use."] = None
     cross_zone: Annotated[

@@ -39,7 +39,7 @@ class InternetGateway(_Gateway):
     )
 
     vpc: Annotated[
-        Link | None, Required, Separate, To(VPC), Aws(None), Tf("vpc_id"), "The VPC that it is attached to."
+        Link | None, Required, Separate, To(VPC, holds=True), Aws(None), Tf("vpc_id"), "The VPC that it is attached to."
     ] = None
 
     def lookup_filters(self) -> dict[str, Any]:

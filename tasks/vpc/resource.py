@@ -162,6 +162,12 @@ class Ec2Resource(Tagged):
         found = pinned or (marked if self.writes else None)
         return found and found.inspect(cloud, self)
 
+    def find_untagged(self, cloud: AwsCloud) -> Self | None:
+        """What our stack made is not made a second time because its tags are missing."""
+        untagged = {thing.id: thing for thing in cloud.all(type(self)) if not (thing.mark or thing.built_in())}
+        found = untagged.get(self.id_in_our_stack(cloud) or "") if untagged and self.writes else None
+        return found and found.inspect(cloud, self)
+
     def _placed(self, cloud: AwsCloud) -> Self:
         """A task that is only read may leave out its VPC or subnet, where its name alone is enough."""
         place = next((name for name in ("vpc", "subnet") if name in self.fields()), None)

@@ -1,17 +1,18 @@
 from collections.abc import Hashable, Iterator
 from typing import Annotated, Any, Self
 
-from reconciler.engine import Change, Changes, Immutable, Link, Problem, To, matches, model
+from reconciler.engine import Change, Changes, Graph, Immutable, Link, Problem, To, matches, model
 from reconciler.targets import cloudformation, terraform
 from reconciler.targets.aws import Aws, AwsCloud
 from reconciler.targets.cloudformation import Cfn, CloudFormation, Resource
 from reconciler.targets.terraform import Block, Terraform, Tf
 from reconciler.tasks.aws import Permissions
-from reconciler.tasks.vpc.addresses import PREFIX_LIST, cidr_block, is_ipv6
+from reconciler.tasks.vpc.addresses import PREFIX_LIST, cidr_block, contains, is_ipv6, network
 from reconciler.tasks.vpc.gateways import EgressOnlyInternetGateway, InternetGateway
 from reconciler.tasks.vpc.nat_gateway import NatGateway
 from reconciler.tasks.vpc.resource import one_of
 from reconciler.tasks.vpc.route_table import InRouteTable, RouteTable
+from reconciler.tasks.vpc.vpc import VPC
 
 _TARGETS = (
     "internet_gateway", "nat_gateway", "egress_only_internet_gateway", "transit_gateway", "vpn_gateway",
@@ -82,6 +83,16 @@ class Route(InRouteTable):
         if self.egress_only_internet_gateway and self.cidr and not is_ipv6(self.cidr):
             yield Problem("must be an IPv6 block, for an egress-only gateway", path=("cidr",))
 
+    def validate_in(self, graph: Graph) -> Iterator[Problem]:
+        yield from self.in_another_vpc(graph, "internet_gateway", graph.linked(self.internet_gateway, InternetGateway))
+        table, block = graph.linked(self.route_table, RouteTable), network(self.cidr)
+        vpc = graph.linked(table and table.vpc, VPC)
+        # Only an appliance or a NAT gateway may take over a part of the local route.
+        may_be_inside = self.network_interface or self.vpc_endpoint or self.nat_gateway or not self.is_wanted
+        if vpc and block and not may_be_inside and any(each and contains(each, block) for each in vpc.blocks()):
+            remedy = "AWS routes within a VPC by itself. For the internet, write 0.0.0.0/0."
+            yield Problem(f"{block} is inside {vpc.task_id}", remedy, ("cidr",))
+
     def destination(self, ipv4: str = "DestinationCidrBlock", ipv6: str = "DestinationIpv6CidrBlock") -> dict[str, str]:
         return {ipv6 if is_ipv6(self.cidr) else ipv4: self.cidr} if self.cidr else {}
 
@@ -103,10 +114,8 @@ class Route(InRouteTable):
                 yield route.replaced(**gateways)
 
     def built_in(self) -> str:
-        by_aws = (
-            self.raw.get("GatewayId") in ("local", "VpcLattice")
-            or self.raw.get("Origin") == "EnableVgwRoutePropagation"
-        )
+        learnt = self.raw.get("Origin") in ("EnableVgwRoutePropagation", "Advertisement")
+        by_aws = learnt or self.raw.get("GatewayId") in ("local", "VpcLattice")
         return "AWS maintains this route" if by_aws or (self.vpc_endpoint and self.prefix_list) else ""
 
     def diff(self, actual: Self | None) -> dict[str, Change]:

@@ -1,16 +1,16 @@
 """Route tables, and which subnets use them."""
 
 from collections.abc import Hashable, Iterator
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from reconciler.engine import Changes, Immutable, Link, Local, To, model
+from reconciler.engine import Changes, Graph, Immutable, Link, Local, Problem, To, model
 from reconciler.targets.aws import Aws, AwsCloud
 from reconciler.targets.cloudformation import Cfn
 from reconciler.targets.terraform import Tf
 from reconciler.tasks.aws import AwsTask, Permissions
 from reconciler.tasks.vpc.resource import Ec2Resource, Listing, ec2_permissions
 from reconciler.tasks.vpc.subnet import Subnet
-from reconciler.tasks.vpc.vpc import InVpc
+from reconciler.tasks.vpc.vpc import VPC, InVpc
 
 
 @model
@@ -54,6 +54,14 @@ class InRouteTable(AwsTask):
     def might_own(cls, cloud: AwsCloud) -> bool:
         return RouteTable.might_own(cloud)
 
+    def in_another_vpc(self, graph: Graph, field: str, other: Any) -> Iterator[Problem]:
+        """`other` is the task that a field points at. An id and a name may be one VPC, so only two names count."""
+        table = graph.linked(self.route_table, RouteTable)
+        here, there = (graph.linked(each and each.vpc, VPC) for each in (table, other))
+        if self.is_wanted and here and there and here is not there and (here.writes or there.writes):
+            message = f"{other.task_id} is in {there.task_id}, and the route table in {here.task_id}"
+            yield Problem(message, path=(field,))
+
 
 @model
 class RouteTableAssociation(InRouteTable):
@@ -73,6 +81,9 @@ class RouteTableAssociation(InRouteTable):
 
     def key(self) -> Hashable:
         return self.subnet
+
+    def validate_in(self, graph: Graph) -> Iterator[Problem]:
+        return self.in_another_vpc(graph, "subnet", graph.linked(self.subnet, Subnet))
 
     @classmethod
     def read(cls, cloud: AwsCloud) -> Iterator[Self]:

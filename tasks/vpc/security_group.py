@@ -9,6 +9,7 @@ from reconciler.engine import (
     Local,
     OnCreate,
     Output,
+    Problem,
     Separate,
     matches,
     model,
@@ -73,6 +74,12 @@ class SecurityGroup(Ec2Resource):
 
     def key(self) -> Hashable:
         return self.vpc, self.name.lower()
+
+    def validate(self) -> Iterator[Problem]:
+        yield from super().validate()
+        if self.writes and self.name.lower() == "default":
+            remedy = "Choose another, or read that group with `lifecycle: ExistsAndValidates`."
+            yield Problem("is kept for the group that AWS gives each VPC", remedy, ("name",))
 
     def lookup_filters(self) -> dict[str, Any]:
         return {"group-name": literal(self.name), "vpc-id": self.vpc}

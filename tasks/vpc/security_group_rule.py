@@ -60,7 +60,9 @@ class SecurityGroupRule(AwsTask):
         int | None, between(ANY, 65535), Cfn(None), "The last port, if there are several. For ICMP, the code."
     ] = None
     cidr: Annotated[str | None, cidr_block(), "The IPv4 or IPv6 block at the other end."] = None
-    source_group: Annotated[Link | None, To(SecurityGroup), "The group at the other end, for egress too."] = None
+    source_group: Annotated[
+        Link | None, To(SecurityGroup, holds=True), "The group at the other end, for egress too."
+    ] = None
     prefix_list: Annotated[str | None, PREFIX_LIST, "The id of the prefix list at the other end."] = None
     description: Annotated[str | None, DESCRIPTION, "Free text."] = None
 
@@ -112,7 +114,7 @@ class SecurityGroupRule(AwsTask):
     def _listed(cls, cloud: AwsCloud, permission: Permission, item: Any) -> Self:
         has_ports, group = permission.from_port != ANY, cloud.by_output(SecurityGroup, "id", item["GroupId"])
         return cls.live(
-            mark=Mark(cloud.owner) if rules.tags_of(item).get(OWNER) == cloud.owner else None,
+            mark=Mark(owner) if (owner := rules.tags_of(item).get(OWNER)) else None,
             raw={permission: item},
             name=str(permission).replace(" ", "-").replace("/", "_"),
             security_group=item["GroupId"],

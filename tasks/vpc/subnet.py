@@ -1,5 +1,6 @@
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from ipaddress import IPv6Network
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
@@ -7,6 +8,7 @@ from reconciler.engine import (
     Action,
     Changes,
     Default,
+    Denied,
     Graph,
     Immutable,
     NeedsReplacement,
@@ -16,6 +18,7 @@ from reconciler.engine import (
     ReconError,
     Separate,
     between,
+    has_references,
     matches,
     model,
 )
@@ -113,17 +116,23 @@ class Subnet(Ec2Resource):
     def validate_in(self, graph: Graph) -> Iterator[Problem]:
         if not self.is_wanted:
             return
-        vpc, block = graph.linked(self.vpc, VPC), network(self.cidr)
+        vpc = graph.linked(self.vpc, VPC)
         # Another team's VPC, or a pinned one, may have blocks that the manifest does not list.
-        if vpc and block and (vpc.additional_cidrs is not None or (vpc.is_wanted and not vpc.existing_id)):
-            ranges = [network(text) for text in (vpc.cidr, *(vpc.additional_cidrs or ()))]
-            if all(each and not contains(each, block) for each in ranges):
-                message = f"{block} is outside {vpc.task_id} ({', '.join(map(str, ranges))})"
-                yield Problem(message, "Choose a range within it, or add to its additional_cidrs.", ("cidr",))
+        if vpc and (vpc.additional_cidrs is not None or (vpc.is_wanted and not vpc.existing_id)):
+            yield from self._outside(vpc, vpc.task_id)
+        region = self.region or graph.spec.settings[self.provider.name].region
+        if region and self.zone and not has_references([region, self.zone]) and not self.zone.startswith(region):
+            yield Problem(f"{self.zone} is not in the region {region}", path=("zone",))
         if vpc and vpc.is_wanted and self.ipv6_index is not None and not vpc.amazon_ipv6:
             yield Problem(f"needs `amazon_ipv6: true` on {vpc.task_id}", path=("ipv6_index",))
         if clash := graph.shared(Subnet, lambda: _clashes(graph)).get(self.task_id):
             yield clash
+
+    def _outside(self, vpc: VPC, called: str) -> Iterator[Problem]:
+        block, ranges = network(self.cidr), vpc.blocks()
+        if block and all(each and not contains(each, block) for each in ranges):
+            message = f"{block} is outside {called} ({', '.join(map(str, ranges))})"
+            yield Problem(message, "Choose a range within it, or add to its additional_cidrs.", ("cidr",))
 
     def blocks(self) -> Iterator[tuple[Network, str]]:
         """Its ranges, each with its field. An index stands for that /64 of one imagined /56."""
@@ -158,6 +167,25 @@ class Subnet(Ec2Resource):
     def widens(self, actual: Self | None, changes: Changes) -> Iterator[str]:
         if "map_public_ip_on_launch" in changes and self.map_public_ip_on_launch:
             yield "gives new instances public addresses"
+
+    @classmethod
+    def review(cls, cloud: AwsCloud, actions: Sequence[Any]) -> Iterator[Problem]:
+        """A new subnet must fit among what the manifest does not show: others' ranges, and our leftovers."""
+        going = {action.actual.id for action in actions if action.deletes}
+        new = [action.wanted for action in actions if action.verb in ("create", "replace")]
+        staying = [subnet for subnet in cloud.all(cls) if subnet.id not in going] if new else []
+        for pair in _overlapping((*staying, *new)):
+            (live, _), (wanted, field) = sorted(pair, key=lambda each: each[0].outputs is None)
+            if live.outputs is not None and wanted.outputs is None:
+                ours = live.mark and live.mark.owner == cloud.owner
+                remedy = "Choose another range" + ", or pass --prune to delete that one first" * bool(ours) + "."
+                message = f"{getattr(wanted, field)} overlaps {live.name} ({live.id}, {getattr(live, field)})"
+                yield Problem(message, remedy, (field,), task=wanted.task_id)
+        for subnet in new:
+            declared = cloud.graph.linked(cloud.graph.tasks[subnet.task_id].vpc, VPC)  # type: ignore[attr-defined]
+            with suppress(Denied):  # using a VPC does not take the right to list it
+                if not (declared and declared.writes) and (vpc := cloud.by_output(VPC, "id", subnet.vpc)):
+                    yield from (each._replace(task=subnet.task_id) for each in subnet._outside(vpc, vpc.id))
 
     @classmethod
     def sequence(cls, actions: Sequence[Any]) -> Iterator[tuple[Action, Action]]:
@@ -202,13 +230,18 @@ def _nth_block(block: str, index: int) -> IPv6Network:
     return IPv6Network((int(IPv6Network(block).network_address) + (index << 64), 64))
 
 
-def _clashes(graph: Graph) -> dict[str, Problem]:
+def _overlapping(subnets: Iterable[Subnet]) -> Iterator[tuple[tuple[Subnet, str], tuple[Subnet, str]]]:
+    """Pairs in one VPC, each with the field that overlaps."""
     by_vpc: dict[object, list[tuple[Network, Any]]] = defaultdict(list)
-    for subnet in graph.of_kind(Subnet):
-        if subnet.state == "present" and subnet.vpc:
-            by_vpc[subnet.vpc] += ((block, (subnet, field)) for block, field in subnet.blocks())
+    for subnet in subnets:
+        by_vpc[subnet.vpc] += ((block, (subnet, field)) for block, field in subnet.blocks())
+    return (pair for blocks in by_vpc.values() for pair in overlaps(blocks))
+
+
+def _clashes(graph: Graph) -> dict[str, Problem]:
+    present = (subnet for subnet in graph.of_kind(Subnet) if subnet.state == "present" and subnet.vpc)
     clashes = {}
-    for (outer, field), (inner, _) in (pair for blocks in by_vpc.values() for pair in overlaps(blocks)):
+    for (outer, field), (inner, _) in _overlapping(present):
         ours, other = (inner, outer) if inner.is_wanted else (outer, inner)
         message = f"{getattr(ours, field)} overlaps {other.task_id} ({getattr(other, field)})"
         clashes[ours.task_id] = Problem(message, path=(field,))

@@ -12,6 +12,7 @@ from reconciler.engine import (
     Problem,
     Required,
     Separate,
+    Task,
     To,
     Unordered,
     in_parallel,
@@ -21,7 +22,7 @@ from reconciler.targets import cloudformation, terraform
 from reconciler.targets.aws import Aws, AwsCloud
 from reconciler.targets.cloudformation import Cfn, CloudFormation, Resource, logical_id
 from reconciler.targets.terraform import Block, Terraform, Tf
-from reconciler.tasks.vpc.addresses import cidr_block, network, overlaps
+from reconciler.tasks.vpc.addresses import Network, cidr_block, contains, network, overlaps
 from reconciler.tasks.vpc.resource import Ec2Resource, Listing, ec2_permissions
 
 _ENDED = ("disassociating", "disassociated", "failing", "failed")
@@ -52,7 +53,7 @@ class VPC(Ec2Resource):
     permissions = ec2_permissions(
         "DescribeVpcs",
         "CreateVpc DeleteVpc ModifyVpcAttribute AssociateVpcCidrBlock DisassociateVpcCidrBlock",
-        read="DescribeVpcAttribute",
+        read="DescribeVpcAttribute DescribeSubnets",
     )
 
     cidr: Annotated[
@@ -118,6 +119,24 @@ class VPC(Ec2Resource):
     def is_pending(self) -> bool:
         joining = (associations(self.raw, family, "associating") for family in ("", "Ipv6"))
         return self.raw.get("State") == "pending" or any(joining)
+
+    def blocks(self) -> list[Network | None]:
+        """Its IPv4 blocks, with None for any that is unset or waits on a reference."""
+        return [network(text) for text in (self.cidr, *(self.additional_cidrs or ()))]
+
+    def displaces(self, cloud: AwsCloud, actual: Self) -> Iterator[Task]:
+        """A block cannot be taken away while a subnet is in it."""
+        from reconciler.tasks.vpc.subnet import Subnet  # which imports this module
+
+        kept = self.blocks()
+        is_settled = self.additional_cidrs is not None and all(kept)
+        going = [block for block in actual.blocks()[1:] if is_settled and block not in kept]
+        if self.amazon_ipv6 is False and actual.amazon_ipv6:
+            going.append(network(actual.ipv6_cidr))
+        for subnet in cloud.all(Subnet) if going else ():
+            inside = (contains(outer, inner) for outer in going if outer for inner, _ in subnet.blocks())
+            if subnet.vpc == actual.id and any(inside):
+                yield subnet
 
     def create(self, cloud: AwsCloud) -> Self:
         item = self.create_call(cloud, "create_vpc")["Vpc"]

@@ -172,7 +172,7 @@ def test_a_policy_that_is_only_read_is_neither_detached_nor_stranded(aws, tmp_pa
 def test_replacing_a_role_restores_its_policies_and_the_trust_in_it_even_with_only(aws, tmp_path):
     trusting = {
         "Version": "2012-10-17",
-        "Statement": {"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": "${{ IAMRole/r.arn }}"}}
+        "Statement": {"Effect": "Allow", "Action": "sts:AssumeRole", "Principal": {"AWS": "${{ IAMRole/r.arn }}"}},
     }
     deployment = deployment_of(
         tmp_path,

@@ -177,3 +177,95 @@ def test_what_is_replaced_is_let_go_of_first(aws, tmp_path):
     assert first("ec2:AssociateDhcpOptions") < first("ec2:DeleteDhcpOptions")
     assert first("ec2:RevokeSecurityGroupIngress") < first("ec2:DeleteSecurityGroup")
     assert declared("new").plan().changes == []
+
+
+TABLE = inside("RouteTable", "t")
+USE = {"kind": "RouteTableAssociation", "name": "a", "route_table": "t", "subnet": "a"}
+OUT = {"kind": "Route", "name": "out", "route_table": "t", "cidr": "0.0.0.0/0", "internet_gateway": "g"}
+OTHER_VPC = {**VPC, "name": "other"}
+
+
+@pytest.mark.parametrize(
+    ("tasks", "message"),
+    [
+        ([inside("Subnet", "a", cidr="10.0.0.0/24", zone="eu-west-1a")], "not in the region us-east-1"),
+        ([inside("SecurityGroup", "default")], "kept for the group that AWS gives"),
+        ([TABLE, USE, OTHER_VPC, subnet("a", "10.0.0.0/24", vpc="other")], "Subnet/a is in VPC/other"),
+        ([TABLE, OUT, OTHER_VPC, inside("InternetGateway", "g", vpc="other")], "InternetGateway/g is in VPC/other"),
+        ([TABLE, {**OUT, "cidr": "10.0.0.0/16"}, inside("InternetGateway", "g")], "is inside VPC/main"),
+    ],
+)
+def test_what_aws_would_refuse_half_way_fails_offline(tmp_path, tasks, message):
+    with pytest.raises(ReconError, match=message):
+        deployment_of(tmp_path, [VPC, *tasks]).graph()
+
+
+def test_a_subnet_that_does_not_fit_what_is_live_stops_the_plan(aws, tmp_path):
+    deployment_of(tmp_path, [VPC, subnet("old", "10.0.1.0/24")]).apply(lock=False)
+    theirs = aws.client("ec2").create_vpc(CidrBlock="10.9.0.0/16")["Vpc"]["VpcId"]
+
+    with pytest.raises(ReconError, match=r"(?s)overlaps old .*--prune"):
+        deployment_of(tmp_path, [VPC, subnet("new", "10.0.1.0/24")]).plan()
+    with pytest.raises(ReconError, match=f"outside {theirs}"):
+        deployment_of(tmp_path, [VPC, subnet("new", "10.0.1.0/24", vpc=theirs)]).plan()
+
+
+def test_a_vpc_gives_up_a_block_after_the_subnet_in_it(aws, tmp_path):
+    def declared(block, *subnets):
+        return deployment_of(tmp_path, [{**VPC, "additional_cidrs": block}, *subnets])
+
+    declared(["10.1.0.0/16"], subnet("a", "10.1.0.0/24")).apply(lock=False)
+    with pytest.raises(ReconError, match=r"(?s)Subnet/a still uses.*--prune"):
+        declared([]).plan()
+
+    aws.wire.clear()
+    declared(["10.2.0.0/16"], subnet("a", "10.2.0.0/24")).apply(replace=["Subnet/a"], lock=False)
+    declared([]).apply(prune=True, lock=False)
+
+    going = ["ec2:DeleteSubnet", "ec2:DisassociateVpcCidrBlock"]
+    assert aws.wire.writes == [*going, "ec2:AssociateVpcCidrBlock", "ec2:CreateSubnet", *going]
+
+
+def test_a_replaced_subnet_takes_its_association_along(aws, tmp_path):
+    deployment = deployment_of(tmp_path, [VPC, TABLE, subnet("a", "10.0.0.0/24"), USE])
+    deployment.apply(lock=False)
+
+    deployment.apply(replace=["Subnet/a"], lock=False)
+
+    assert deployment.plan().changes == []
+
+
+def test_anothers_gateway_on_our_vpc_stops_its_deletion_before_any_write(aws, tmp_path):
+    deployment, ec2 = deployment_of(tmp_path, [VPC], outputs={"id": "${{ VPC/main.id }}"}), aws.client("ec2")
+    ours = deployment.apply(lock=False).outputs["id"]
+    theirs = ec2.create_internet_gateway()["InternetGateway"]["InternetGatewayId"]
+    ec2.attach_internet_gateway(InternetGatewayId=theirs, VpcId=ours)
+
+    with pytest.raises(ReconError, match=f"{theirs}, which is not ours"):
+        deployment.plan(destroy=True)
+
+
+def test_no_flag_deletes_the_routes_of_another_deployment_with_the_same_names(aws, tmp_path):
+    tasks = [VPC, TABLE, inside("InternetGateway", "g"), OUT]
+    deployment_of(tmp_path, tasks).apply(lock=False)
+
+    assert deployment_of(tmp_path, tasks, name="rival").plan(destroy=True, adopt=True).changes == []
+
+
+def test_what_our_stack_made_is_found_without_its_tags(aws, tmp_path):
+    deployment, ec2 = deployment_of(tmp_path, [VPC, TABLE]), aws.client("ec2")
+    deployment.render("cloudformation", tmp_path / "out")
+    aws.client("cloudformation").create_stack(StackName="s", TemplateBody=(tmp_path / "out/template.json").read_text())
+    for table in ec2.describe_route_tables()["RouteTables"]:
+        if tags := [tag for tag in table["Tags"] if not tag["Key"].startswith("aws:")]:
+            ec2.delete_tags(Resources=[table["RouteTableId"]], Tags=tags)
+
+    assert deployment.plan().changes == []
+    assert [action.verb for action in deployment.plan(adopt=True).changes] == ["adopt", "adopt"]
+
+
+def test_deleting_a_vpc_takes_no_rights_in_route_53(aws, tmp_path):
+    deployment_of(tmp_path, [VPC]).apply(lock=False)
+    aws.wire.deny("route53:*")
+
+    assert len(deployment_of(tmp_path, [VPC]).apply(destroy=True, lock=False).done) == 1

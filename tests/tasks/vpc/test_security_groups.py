@@ -208,3 +208,17 @@ def test_rules_that_do_not_say_what_they_open_are_refused(network, rules, messag
 def test_a_protocols_normal_form_is_stable(number):
     name = protocol_name(str(number))
     assert protocol_name(name) == protocol_name(name.upper()) == name
+
+
+def test_a_rival_can_neither_take_our_rule_nor_leave_us_stuck_on_its_own(aws, tmp_path):
+    ours = deployment_of(tmp_path, [VPC, group(), rule("https", 443)])
+    ours.apply(lock=False)
+    web = live_group(aws)
+
+    with pytest.raises(ReconError, match="belongs to the deployment 'shop'"):
+        deployment_of(tmp_path, [rule("x", 443, web["GroupId"], state="absent")], name="rival").plan(adopt=True)
+
+    theirs = [group("db", vpc=web["VpcId"]), rule("pg", 5432, "db", source_group=web["GroupId"])]
+    deployment_of(tmp_path, theirs, name="rival").apply(lock=False)
+    with pytest.raises(ReconError, match=r"tcp-5432-from-sg-\w+, which is not ours"):
+        deployment_of(tmp_path, [VPC]).plan(prune=True)
