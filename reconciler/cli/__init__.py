@@ -10,7 +10,7 @@ import click
 
 from reconciler import __version__
 from reconciler.cli.console import report
-from reconciler.errors import ReconError
+from reconciler.errors import Problem, ReconError
 
 # Each command is `command` in the module of its name, and is imported only to run.
 COMMANDS = {
@@ -58,7 +58,20 @@ def run(arguments: list[str] | None = None) -> int:
         error.show()
     except click.Abort:
         click.echo("Interrupted.", err=True)
+    except Exception as error:
+        report([_defect(error)])
     return 1
+
+
+def _defect(error: Exception) -> Problem:
+    """Python's own traceback would show the message with any secret in it."""
+    import traceback
+
+    from reconciler.engine.secrets import redact
+
+    frames = traceback.extract_tb(error.__traceback__)[-3:]
+    where = ", from ".join(f"{frame.name} ({frame.filename}:{frame.lineno})" for frame in reversed(frames))
+    return Problem(redact(f"unexpected {error!r}"), f"This is a defect in recon, at {where}.")
 
 
 def main() -> None:

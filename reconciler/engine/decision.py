@@ -1,6 +1,6 @@
-"""The decision about one declared task: lifecycle, ownership, and what to change."""
+"""The decision about one declared task: its lifecycle, and what to change."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from reconciler.engine.cloud import Cloud
 from reconciler.engine.compare import Change, Changes
@@ -9,18 +9,13 @@ from reconciler.engine.graph import located
 from reconciler.engine.markers import Binding, Immutable
 from reconciler.engine.marks import DIRECT, Mark, marked_id
 from reconciler.engine.model import plain
+from reconciler.engine.ownership import Ownership, identify
 from reconciler.engine.plan import Action, Verb
 from reconciler.engine.references import Reference, map_texts, parse, texts
 from reconciler.engine.run import Run
 from reconciler.engine.secrets import HIDDEN, redact
 from reconciler.engine.task import Task
 from reconciler.errors import Problem, ReconError, dotted, raise_any
-
-Identity = tuple[type[Task], str | None, Hashable]
-
-
-def identify(cloud: Cloud, thing: Task, identity: Hashable = None) -> Identity:
-    return type(thing), cloud.region if thing.regional else None, thing.identity() if identity is None else identity
 
 
 def changes_of(wanted: Task, actual: Task | None) -> dict[str, Change]:
@@ -39,9 +34,7 @@ class Decider:
         self.run, self.graph, self.options = run, run.graph, run.options
         self.replacing = set(map(self.graph.full_id, self.options.replace))
         self.actions: dict[str, Action] = {}
-        self.claimed: set[Identity] = set()
-        self.declaring: dict[Identity, Action] = {}
-        self.refusals: list[Problem] = []
+        self.ownership = Ownership(run)
 
     def decide(self, task: Task) -> None:
         cloud = self.run.cloud(task)
@@ -55,7 +48,7 @@ class Decider:
             self.run.record(action.subject, action.subject.predict(cloud))
         self.actions[task.task_id] = action
         if action.actual:
-            self.declaring[identify(cloud, action.actual)] = action
+            self.ownership.declaring[identify(cloud, action.actual)] = action
 
     def _decide(self, task: Task, cloud: Cloud) -> Action:
         wanted = self.run.resolved(task)
@@ -69,7 +62,7 @@ class Decider:
         if actual:
             actual = actual.steered_by(task)
             self.run.record(actual, actual.outputs or {})
-            self.claimed.update(identify(cloud, task, each) for each in wanted.claims(actual))
+            self.ownership.claimed.update(identify(cloud, task, each) for each in wanted.claims(actual))
         kept = Action(task.task_id, "keep", cloud.region, wanted, actual)
         if self.options.observe:
             return kept
@@ -82,8 +75,8 @@ class Decider:
 
         unreadable = dict.fromkeys(self._with_unreadable_secrets(task, actual))
         wanted, hoped = wanted.replaced(**unreadable), hoped.replaced(**unreadable)
-        mark = self.mark_of(cloud, actual) if actual else None
-        self._check_owner(mark)
+        mark = self.ownership.mark_of(cloud, actual) if actual else None
+        self.ownership.check_owner(mark)
         if task.markable:
             protect = bool(mark and mark.protect) if task.protect is None else task.protect
             target = mark.target if mark and not self.options.adopt else DIRECT
@@ -114,7 +107,7 @@ class Decider:
         task_id = wanted.task_id
         changes = changes_of(wanted, actual)
         if actual and not mark and changes:
-            self._require_adoption(actual)
+            self.ownership.require_adoption(actual)
         verb: Verb = "update" if actual else "create"
         reasons: list[str] = []
         try:
@@ -143,7 +136,9 @@ class Decider:
             verb = "keep"
         if verb != "keep":
             self._check_outside(wanted, cloud)
-            self.refuse_foreign_target(wanted, mark if actual else self._inherited_mark(cloud, wanted))
+            self.ownership.refuse_foreign_target(
+                wanted, mark if actual else self.ownership.inherited_mark(cloud, wanted)
+            )
         notes = (*reasons, *wanted.notes(cloud, actual, changes))
         shown = tuple(self._shown(task_id, change) for change in changes.values() if not change.unsure)
         if "mark" in changes and len(shown) > 1:  # a mark that only follows the tags is not worth a line
@@ -162,64 +157,18 @@ class Decider:
     def _removal(self, kept: Action, cloud: Cloud) -> Action:
         if not kept.actual:
             return kept
-        mark = self.mark_of(cloud, kept.actual) or self._rivals_mark(cloud, kept.actual)
+        mark = self.ownership.mark_of(cloud, kept.actual) or self._rivals_mark(cloud, kept.actual)
         if not self.options.destroy:
-            self._check_owner(mark)
+            self.ownership.check_owner(mark)
             if not mark:
-                self._require_adoption(kept.actual)
+                self.ownership.require_adoption(kept.actual)
         elif mark.owner != cloud.owner if mark else not (self.options.adopt and not kept.actual.markable):
             whose = f"belongs to the deployment {mark.owner!r}" if mark else "carries no mark"
             remedy = "" if mark or kept.actual.markable else "Its parent is not ours. Pass --adopt to delete it too."
             self.run.warn(f"is left alone: it {whose}", remedy)
             return kept
-        self.refuse_foreign_target(kept.subject, mark)
+        self.ownership.refuse_foreign_target(kept.subject, mark)
         return Action(kept.id, "delete", kept.region, kept.wanted, kept.actual)
-
-    # Ownership
-
-    def mark_of(self, cloud: Cloud, thing: Task) -> Mark | None:
-        if not thing.markable:
-            # Where only the direct target can mark a kind, that mark counts under a parent that is not ours.
-            return self._inherited_mark(cloud, thing) or thing.mark
-        mark = thing.mark
-        # A stack's mark spreads to its resources, which are still not ours to manage one by one.
-        spread = mark and mark.owner == cloud.owner and mark.kind not in ("", type(thing).__name__)
-        return None if spread else mark
-
-    def _inherited_mark(self, cloud: Cloud, child: Task) -> Mark | None:
-        parent = None if child.markable else cloud.parent_of(child)
-        if parent is None:
-            return None
-        declared = self.declaring.get(identify(cloud, parent))
-        if declared and not declared.subject.writes:
-            return None
-        if declared and declared.verb == "delete" and self.options.adopt:
-            return Mark(cloud.owner)
-        mark = (declared and declared.subject.mark) or self.mark_of(cloud, (declared and declared.actual) or parent)
-        return mark._replace(protect=False) if mark and mark.owner == cloud.owner else None
-
-    def _rivals_mark(self, cloud: Cloud, child: Task) -> Mark | None:
-        """Where the manifest takes another deployment's thing for its own, the children are no more ours than it is."""
-        parent = None if child.markable else cloud.parent_of(child)
-        declared = parent and self.declaring.get(identify(cloud, parent))
-        return self.mark_of(cloud, parent) if parent and declared and declared.subject.writes else None
-
-    def _check_owner(self, mark: Mark | None) -> None:
-        if mark and mark.owner != self.graph.spec.name:
-            remedy = "Choose another name, or read it with `lifecycle: ExistsAndValidates`."
-            raise ReconError(f"exists and belongs to the deployment {mark.owner!r}", remedy=remedy)
-
-    def _require_adoption(self, actual: Task) -> None:
-        if reason := actual.built_in():
-            raise ReconError(f"cannot be managed: {reason}", remedy="Read it with `lifecycle: ExistsAndValidates`.")
-        if not self.options.adopt:
-            cause = "carries no mark of ours" if actual.markable else "has a parent that is not ours"
-            raise ReconError(f"exists already ({actual.identity()}) and {cause}", remedy="Pass --adopt to manage it.")
-
-    def refuse_foreign_target(self, task: Task, mark: Mark | None) -> None:
-        if mark and mark.target != DIRECT and not self.options.adopt:
-            remedy = f"Make the change through {mark.target}, or pass --adopt to manage it directly from now on."
-            self.refusals.append(located(task, Problem(f"was deployed with {mark.target}", remedy)))
 
     def _parent_is_replaced(self, task: Task) -> bool:
         field = None if task.markable else task.parent_field()

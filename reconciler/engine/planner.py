@@ -45,10 +45,14 @@ def make_plan(run: Run, sweep: Collection[type[Task]] | None = None) -> Plan:
     run.sleep()
     _raise_failures(outcome.failed, tasks)
     order = TopologicalSorter({task_id: sorted(graph.needs[task_id]) for task_id in tasks}).static_order()
-    actions = Removal(run, decider).completed([decider.actions[task_id] for task_id in order], listings)
+    actions = Removal(run, decider.ownership).completed([decider.actions[task_id] for task_id in order], listings)
     raise_any(map(redacted, _review(run, actions)))
     return Plan(
-        graph.spec.name, tuple(actions), tuple(sorted(set(run.warnings), key=str)), tuple(decider.refusals), run
+        graph.spec.name,
+        tuple(actions),
+        tuple(sorted(set(run.warnings), key=str)),
+        tuple(decider.ownership.refusals),
+        run,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from reconciler.engine.cloud import Cloud
-from reconciler.engine.decision import Decider, Identity, identify
+from reconciler.engine.decision import Identity, identify
 from reconciler.engine.failures import Denied
 from reconciler.engine.graph import located
 from reconciler.engine.markers import Immutable, To
@@ -41,9 +41,9 @@ def displaced(run: Run, actions: Iterable[Action]) -> Iterator[tuple[Action, Ide
 
 
 class Removal:
-    def __init__(self, run: Run, decider: Decider) -> None:
-        self.run, self.decider, self.options = run, decider, run.options
-        self.known = dict(decider.declaring)
+    def __init__(self, run: Run, ownership: Ownership) -> None:
+        self.run, self.ownership, self.options = run, ownership, run.options
+        self.known = dict(ownership.declaring)
         self.pruned = 0
 
     def completed(self, declared: list[Action], listings: Iterable[tuple[type[Task], str | None]]) -> list[Action]:
@@ -85,7 +85,9 @@ class Removal:
     def _leftovers(self, cloud: Cloud, kind: type[Task]) -> Iterator[Action]:
         for thing in cloud.all(kind):
             identity = identify(cloud, thing)
-            mark = None if identity in self.decider.claimed or thing.built_in() else self.decider.mark_of(cloud, thing)
+            mark = (
+                None if identity in self.ownership.claimed or thing.built_in() else self.ownership.mark_of(cloud, thing)
+            )
             if not mark or mark.owner != cloud.owner:
                 continue
             goes = self.options.prune or self.options.destroy
@@ -103,7 +105,7 @@ class Removal:
                     follows |= parent.deletes and parent.id in self.run.graph.tasks
                     task_id = f"{kind.__name__}/{parent.id.partition('/')[2]}/{thing.name}"
             if goes:
-                self.decider.refuse_foreign_target(thing.replaced(fixed_id=task_id), mark)
+                self.ownership.refuse_foreign_target(thing.replaced(fixed_id=task_id), mark)
                 self.pruned += not follows
             actual = thing.replaced(fixed_id=task_id)
             self.known[identity] = Action(task_id, "delete" if goes else "leftover", cloud.region, actual=actual)
@@ -164,7 +166,7 @@ class Removal:
             identity = identify(cloud, thing)
             fate = self.known.get(identity)
             of_our_stack = thing.mark and thing.mark.owner == cloud.owner and not fate
-            lets_go = Immutable not in field.flags and (fate.writes if fate else identity in self.decider.claimed)
+            lets_go = Immutable not in field.flags and (fate.writes if fate else identity in self.ownership.claimed)
             if (fate and fate.deletes) or of_our_stack or lets_go or thing.built_in():
                 continue
             for action in self._doomed(cloud, thing, field):

@@ -74,6 +74,14 @@ def test_no_command_shows_or_writes_a_secret(aws, consul, recon, manifest, tmp_p
     assert '"NoEcho": true' in (out / "template.json").read_text()
 
 
+def test_a_defect_does_not_show_it(recon, manifest, monkeypatch):
+    def fail(run):
+        raise KeyError(CANARY)
+
+    monkeypatch.setattr("reconciler.deployment.make_plan", fail)
+    assert "KeyError('(secret)')" in recon("diff", "-f", manifest(), f"--var=password={CANARY}").expect(1).err
+
+
 def test_neither_exceptions_nor_the_debug_log_hold_it(aws, manifest, caplog):
     caplog.set_level(logging.DEBUG)
     aws.wire.fail("iam:PutRolePolicy", "MalformedPolicyDocument", f"bad value {CANARY} in {quote(CANARY, '')}")
