@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
-from reconciler.engine.decision import identify
 from reconciler.engine.graph import add_where_acyclic
+from reconciler.engine.ownership import identify
 from reconciler.engine.plan import Action, Plan
 from reconciler.engine.references import texts
 from reconciler.engine.removal import displaced, live_links

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from reconciler.engine.cloud import Cloud
-from reconciler.engine.decision import Identity, identify
 from reconciler.engine.failures import Denied
 from reconciler.engine.graph import located
 from reconciler.engine.markers import Immutable, To
 from reconciler.engine.model import Field, Model
+from reconciler.engine.ownership import Identity, Ownership, identify
 from reconciler.engine.plan import Action
 from reconciler.engine.registry import all_kinds
 from reconciler.engine.run import Run
