@@ -157,7 +157,7 @@ class Decider:
     def _removal(self, kept: Action, cloud: Cloud) -> Action:
         if not kept.actual:
             return kept
-        mark = self.ownership.mark_of(cloud, kept.actual) or self._rivals_mark(cloud, kept.actual)
+        mark = self.ownership.mark_of(cloud, kept.actual) or self.ownership.rivals_mark(cloud, kept.actual)
         if not self.options.destroy:
             self.ownership.check_owner(mark)
             if not mark:

@@ -47,7 +47,7 @@ class Ownership:
         mark = (declared and declared.subject.mark) or self.mark_of(cloud, (declared and declared.actual) or parent)
         return mark._replace(protect=False) if mark and mark.owner == cloud.owner else None
 
-    def _rivals_mark(self, cloud: Cloud, child: Task) -> Mark | None:
+    def rivals_mark(self, cloud: Cloud, child: Task) -> Mark | None:
         """Where the manifest takes another deployment's thing for its own, the children are no more ours than it is."""
         parent = None if child.markable else cloud.parent_of(child)
         declared = parent and self.declaring.get(identify(cloud, parent))
