@@ -86,10 +86,11 @@ class Deployment(Model):
         max_deletes: int | None = None,
         destroy: bool = False,
         change_sets: bool = False,
+        wait: bool = False,
         on_event: Callable[[Event], None] | None = None,
     ) -> Plan:
         """Read, and decide what to change. With `destroy`, plan the deletion of all that the deployment owns."""
-        options = Options(prune, adopt, _ids(only), _ids(replace), max_deletes, destroy, change_sets)
+        options = Options(prune, adopt, _ids(only), _ids(replace), max_deletes, destroy, change_sets, wait)
         return make_plan(Run(self.graph(), options, on_event))
 
     def apply(
@@ -102,7 +103,7 @@ class Deployment(Model):
         **options: Any,
     ) -> Result:
         """Plan with the options of `plan`, and apply. If another apply got there first, the plan is made anew."""
-        plan = self.plan(on_event=on_event, **options)
+        plan = self.plan(on_event=on_event, **{"wait": True, **options})
         on_plan(plan)
         return apply(plan, lock_timeout if lock else None, on_event, on_plan)
 
@@ -111,8 +112,7 @@ class Deployment(Model):
         run = Run(graph, Options(only=graph.output_sources(), adopt=True, observe=True))
         make_plan(run, sweep=())
         values = output_values(run, show_secrets)
-        missing = (name for name, value in values.items() if not is_known(value))
-        raise_any(Problem("has no value yet", "Apply the deployment first.", ("outputs", name)) for name in missing)
+        raise_any(_no_value(name, value, run.warnings) for name, value in values.items() if not is_known(value))
         return values
 
     def render(self, target: str, folder: str | os.PathLike[str], *, imports: bool = False) -> list[Path]:
@@ -158,6 +158,13 @@ class Deployment(Model):
 
 def _ids(given: Collection[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
+
+
+def _no_value(name: str, value: Any, warnings: Sequence[Problem]) -> Problem:
+    for warning in warnings:
+        if f" {warning.task}." in str(value):
+            return Problem(f"has no value: {warning.task}: {warning.message}", warning.remedy, ("outputs", name))
+    return Problem("has no value yet", "Apply the deployment first.", ("outputs", name))
 
 
 def _placed(problem: Problem, origins: Mapping[tuple[str, ...], Origin]) -> Problem:

@@ -139,6 +139,9 @@ class Decider:
             self.ownership.refuse_foreign_target(
                 wanted, mark if actual else self.ownership.inherited_mark(cloud, wanted)
             )
+        self.ownership.refusals += [
+            located(wanted, each) for each in wanted.refusals(None if verb == "replace" else actual)
+        ]
         notes = (*reasons, *wanted.notes(cloud, actual, changes))
         shown = tuple(self._shown(task_id, change) for change in changes.values() if not change.unsure)
         if "mark" in changes and len(shown) > 1:  # a mark that only follows the tags is not worth a line

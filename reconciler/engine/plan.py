@@ -90,4 +90,5 @@ class Plan:
         """Carry out exactly this plan, or raise ReconError if the world has moved since it was made."""
         from reconciler.engine.apply import apply
 
+        self.run.options = self.run.options._replace(wait=True)
         return apply(self, lock_timeout if lock else None, on_event)

@@ -34,5 +34,7 @@ class Options(NamedTuple):
     destroy: bool = False
     preview: bool = False
     """Kinds may ask their service for its own preview, if they clean up after it."""
+    wait: bool = False
+    """Wait out an operation that is in progress, however long. A plan that is only to be read does not."""
     observe: bool = False
     """Only find the tasks, for the values of their outputs."""

@@ -271,6 +271,10 @@ class Task(Model):
         if fixed := [field for field, change in changes.items() if change.immutable]:
             raise NeedsReplacement(*(Problem("cannot be changed in place", path=(field,)) for field in fixed))
 
+    def refusals(self, actual: Self | None) -> Iterable[Problem]:
+        """Why a plan with this task in it may be read, but not applied."""
+        return ()
+
     def should_create(self, actual: Self | None, changes: Changes) -> bool:
         """Whether there is anything to write. The plan asks, and the apply follows the plan."""
         return True

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Item = dict[str, Any]
 """A policy, a role or a token, as Consul's API has it."""
 
+ACCESSOR_SECONDS = 5
 _PLURALS = {"policy": "policies", "role": "roles", "token": "tokens"}
 
 
@@ -78,6 +79,9 @@ class ConsulProvider(Provider):
         def ask() -> str:
             try:
                 return str(self.client.get("acl/token/self")["AccessorID"])
+            except NotFound:
+                message = f"{self.connection.url} does not answer as Consul 1.4 or later does"
+                raise ReconError(message, remedy="Check CONSUL_HTTP_ADDR or the manifest's consul section.") from None
             except UnknownToken:
                 if self.connection.token:
                     raise
@@ -97,13 +101,30 @@ class ConsulCloud(Cloud):
         """Everything of one sort, by id. Only these say what exists: a read cannot tell that from a bad token."""
 
         def read() -> dict[str, Item]:
-            items = {item.get("ID") or item.get("AccessorID"): item for item in self.client.get(path) or ()}
-            for item in items.values():
-                item.pop("SecretID", None)  # since 1.10, everyone's secret is in the list
-            return {id_: item for id_, item in items.items() if id_}  # a legacy token may have none yet
+            return {id_of(item): item for item in self._listed(noun) if id_of(item)}
+
+        return self.shared(("by id", noun), read)
+
+    def _listed(self, noun: str) -> list[Item]:
+        """Consul gives a new legacy token its accessor in the background, so that is waited for."""
+
+        def read() -> list[Item]:
+            for _ in self.run.attempts(ACCESSOR_SECONDS, longest_pause=1):
+                items = self.client.get(path) or ()
+                if all(map(id_of, items)):
+                    break
+            return list(map(_without_secret, items))  # since 1.10, everyone's secret is in the list
 
         path = f"acl/{_PLURALS[noun]}"
         return self.shared(path, read)
+
+    def require_accessor(self, description: str) -> None:
+        """A token that `listing` cannot hold is still not absent."""
+        waiting = self.shared(
+            "no accessor", lambda: {item.get("Description") for item in self._listed("token") if not id_of(item)}
+        )
+        if description in waiting:
+            raise _no_accessor()
 
     def in_full(self, noun: str, id_: str) -> Item:
         """What a listing leaves out: a policy's rules, a token's secret."""
@@ -121,5 +142,17 @@ class ConsulCloud(Cloud):
         except (NotFound, UnknownToken):
             return None
         if not item.get("AccessorID"):
-            raise ReconError("is a legacy token to which Consul has yet to give an accessor", remedy="Run again.")
-        return {name: value for name, value in item.items() if name != "SecretID"}
+            raise _no_accessor()
+        return _without_secret(item)
+
+
+def id_of(item: Item) -> str:
+    return str(item.get("ID") or item.get("AccessorID") or "")
+
+
+def _without_secret(item: Item) -> Item:
+    return {name: value for name, value in item.items() if name != "SecretID"}
+
+
+def _no_accessor() -> ReconError:
+    return ReconError("is a legacy token to which Consul has yet to give an accessor", remedy="Run again.")

@@ -86,7 +86,7 @@ class ChangeSet:
         try:
             self._api.delete_change_set(ChangeSetName=self._arn)
         except AwsError as error:
-            if error.code != "InvalidChangeSetStatus":  # it is being executed, which uses it up
+            if error.code not in ("InvalidChangeSetStatus", "ChangeSetNotFound"):  # an update uses it up
                 raise
 
 

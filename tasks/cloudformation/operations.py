@@ -19,6 +19,13 @@ def new_token() -> str:
     return f"recon-{uuid.uuid4().hex}"
 
 
+class StillRunning(ReconError):
+    def __init__(self, status: str, seconds: float) -> None:
+        remedy = "The operation goes on. Run again to keep waiting, or raise `wait_minutes`."
+        super().__init__(f"gave up after {seconds:.0f} s: the stack is still {status}", remedy=remedy)
+        self.status = status
+
+
 class Operation:
     """The latest operation on a stack or, after `expect`, the one that is about to be started."""
 
@@ -35,8 +42,7 @@ class Operation:
 
     def wait(self, has_run: Callable[[], bool] = lambda: False) -> Item:
         """The stack once it is at rest. `has_run` is a further sign that the expected operation is over."""
-
-        def poll() -> Item | None:
+        for _ in self.cloud.run.attempts(self.seconds):
             is_over = self._before is not None and has_run()
             item = describe(self.cloud, self.stack_id)
             self._tell_new_events()
@@ -44,9 +50,9 @@ class Operation:
             is_recorded = last and _is_of_stack(last) and last["ResourceStatus"] == item["StackStatus"]
             if is_over or is_recorded or _version(item) != self._before:
                 self._before = None
-            return None if self._before is not None or is_busy(item["StackStatus"]) else item
-
-        return self.cloud.wait("the stack's operation to end", poll, self.seconds)
+            if self._before is None and not is_busy(item["StackStatus"]):
+                return item
+        raise StillRunning(item["StackStatus"], self.seconds)
 
     def finish(self, success: str, has_run: Callable[[], bool] = lambda: False) -> Item:
         item = self.wait(has_run)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from reconciler.engine import Action, Changes, Denied, Problem, in_parallel, is_known
+from reconciler.engine import Action, Changes, Denied, Problem, ReconError, in_parallel, is_known
 from reconciler.engine.compare import as_json
 from reconciler.engine.references import Reference, parse, texts
 from reconciler.errors import suggest
@@ -11,9 +11,29 @@ from reconciler.targets.aws import AwsCloud, AwsError
 from reconciler.tasks.cloudformation import difference, statuses, writing
 from reconciler.tasks.cloudformation.body import Place, capability_problems
 from reconciler.tasks.cloudformation.change_sets import HOLDS_DATA
+from reconciler.tasks.cloudformation.deployed import Deployed
+from reconciler.tasks.cloudformation.operations import Item, Operation, StillRunning
 
 if TYPE_CHECKING:
     from reconciler.tasks.cloudformation.stack import Stack
+
+GLANCE_SECONDS = 10
+
+
+def wait_out(cloud: AwsCloud, stack: "Stack", live: Deployed) -> Item:
+    """A busy stack, once it is at rest. Whoever only asks for a plan is not kept waiting for long."""
+    is_brief = stack.wait_minutes is None and not cloud.run.options.wait
+    seconds = GLANCE_SECONDS if is_brief else stack.patience
+    limit = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} minutes"
+    cloud.run.tell(f"waiting for {live.status} to end, for up to {limit}")
+    try:
+        return Operation(cloud, live.id, seconds).wait()
+    except StillRunning as error:
+        if not is_brief:
+            raise
+        message = f"cannot be compared while an operation is in progress ({error.status})"
+        remedy = "Plan again when it has ended. An apply waits for it, and so does a plan if `wait_minutes` is set."
+        raise ReconError(message, remedy=remedy) from None
 
 
 def _values(stack: "Stack") -> dict[str, str | None]:
@@ -75,11 +95,15 @@ def notes(cloud: AwsCloud, stack: "Stack", actual: "Stack | None", changes: Chan
         if (listed := cloud.match(stack)) and listed.deployed.status == statuses.SHELL:
             yield f"an empty stack of this name is {statuses.SHELL}: it is deleted first, with its change sets"
         return
-    if not (stack.source and (body := stack.body)) or actual.deployed.status not in statuses.UPDATABLE:
+    if (
+        not (stack.source and (body := stack.body))
+        or stack.create_only
+        or actual.deployed.status not in statuses.UPDATABLE
+    ):
         return
     if actual.deployed.status == statuses.HALF_UPDATED:
         yield "its last update failed and was not rolled back, so this one runs with rollback off too"
-    if (secrets := sorted(body.secrets & stack.given.keys())) and not stack.create_only:
+    if secrets := sorted(body.secrets & stack.given.keys()):
         yield f"NoEcho parameters cannot be compared; an apply deploys any change to them: {', '.join(secrets)}"
     yield from (
         f"{field} {each.after}; an apply deploys any change"

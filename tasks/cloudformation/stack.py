@@ -40,7 +40,7 @@ from reconciler.tasks.aws import Permissions, Tagged, listed_stacks
 from reconciler.tasks.cloudformation import difference, planning, statuses, wiring, writing
 from reconciler.tasks.cloudformation.body import Body, Place
 from reconciler.tasks.cloudformation.deployed import Deployed
-from reconciler.tasks.cloudformation.operations import Item, Operation
+from reconciler.tasks.cloudformation.operations import Item
 from reconciler.tasks.cloudformation.source import Source
 from reconciler.tasks.iam import IAMRole
 
@@ -116,11 +116,14 @@ class Stack(Tagged):
         Tf.refused("Terraform has no argument for it: use `protect: true`"),
         "CloudFormation refuses to delete the stack. recon never lifts this in order to delete.",
     ] = None
-    create_only: Annotated[bool | None, Local, "Never update: a stack that exists and differs is an error."] = None
+    create_only: Annotated[bool | None, Local, "An apply fails if the stack exists, even from an earlier run."] = None
     template_s3_region: Annotated[str | None, Local, REGION, "The region of an `s3://` template. Unset: found."] = None
     template_bucket: Annotated[str | None, Local, "The bucket through which a template over 51,200 bytes goes."] = None
     wait_minutes: Annotated[
-        float | None, Local, between(0, 86400), "How long to wait for an operation. Unset: an hour past the timeout."
+        float | None,
+        Local,
+        between(0, 86400),
+        "How long to wait for an operation. Unset: an hour past the timeout, or 10 seconds in a read-only plan.",
     ] = None
 
     @property
@@ -237,8 +240,7 @@ class Stack(Tagged):
         found = cloud.match(self)
         is_others = bool(found and found.mark and found.mark.owner != cloud.owner and self.writes)
         if found and statuses.is_busy(found.deployed.status) and is_compared and not is_others:
-            cloud.run.tell(f"waiting for {found.deployed.status} to end")
-            item = Operation(cloud, found.deployed.id, self.patience).wait()
+            item = planning.wait_out(cloud, self, found.deployed)
             found = None if item["StackStatus"] == statuses.GONE else self._from_item(cloud, item)
         if not found or (found.deployed.status == statuses.SHELL and not is_others):
             return None
@@ -301,18 +303,17 @@ class Stack(Tagged):
                 for name in self.given.keys() - live.values.keys()
             )
             found += difference.parameter_changes(live.body, self.given, live)
-        return {change.field: change for change in found if not (change.unsure and self.create_only)} | changes
+        return {change.field: change for change in found} | changes
 
     def check_changes(self, actual: Self | None, changes: Changes) -> None:
         if actual:
             statuses.require_updatable(actual.deployed.status, actual.name, self.task_id)
-            if self.create_only and changes:
-                raise ReconError(
-                    "exists already, and `create_only` never updates a stack",
-                    remedy="Remove that, or choose another name.",
-                )
             if changes and actual.raw.get("ParentId") and self.mark and self.mark.target == DIRECT:
                 raise ReconError("is a nested stack, which only its parent may update")
+
+    def refusals(self, actual: Self | None) -> Iterator[Problem]:
+        if actual and self.create_only:
+            yield Problem("exists already, and is `create_only`", "Remove that field, or choose another name.")
 
     @classmethod
     def review(cls, cloud: AwsCloud, actions: Sequence[Action]) -> Iterable[Problem]:

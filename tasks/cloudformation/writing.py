@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from reconciler.engine import Changes, Problem, ReconError, is_known
 from reconciler.targets.aws import AwsCloud, AwsError
-from reconciler.targets.aws.tags import mark_tags, tag_list
+from reconciler.targets.aws.tags import mark_tags, split_tags, tag_list
 from reconciler.tasks.cloudformation import statuses
 from reconciler.tasks.cloudformation.change_sets import change_set, says_nothing_to_do
 from reconciler.tasks.cloudformation.deployed import describe
@@ -34,7 +34,7 @@ def update(cloud: AwsCloud, stack: "Stack", actual: "Stack", changes: Changes) -
     api, operation = stack.api(cloud), Operation(cloud, actual.deployed.id, stack.patience)
     if actual.deployed.status not in statuses.UPDATABLE:  # our own create, whose reply was lost, has failed
         operation.finish("CREATE_COMPLETE")
-    item = describe(cloud, actual.deployed.id)
+    item: Item = describe(cloud, actual.deployed.id)
     if statuses.is_busy(item["StackStatus"]) or item.get("LastUpdatedTime") != actual.raw.get("LastUpdatedTime"):
         raise ReconError("was changed by someone else after the plan read it", remedy="Run again.")
     if PROTECTION in changes:
@@ -43,35 +43,65 @@ def update(cloud: AwsCloud, stack: "Stack", actual: "Stack", changes: Changes) -
         return item
 
     request = _request(cloud, stack, actual)
+    updated = _through_change_set(cloud, stack, item, request)
+    item = updated or item
+    # A change set may pass over what touches no resource: the stack's own tags, role and outputs.
+    are_outputs_edited = any(field.startswith("template.Outputs") for field in changes)
+    if _unmet(request, item) or (are_outputs_edited and item.get("Outputs") == actual.raw.get("Outputs")):
+        updated = _directly(operation, request) or updated
+        item = updated or item
+    sure = [field for field, change in changes.items() if not change.unsure and field != PROTECTION]
+    if left := _unmet(request, item) if updated else sure:
+        message = f"CloudFormation finds nothing to update, so this still differs: {', '.join(left)}"
+        cloud.run.warn(message, "It is deployed with the next change to a resource.")
+    return item
+
+
+def _through_change_set(cloud: AwsCloud, stack: "Stack", item: Item, request: dict[str, Any]) -> Item | None:
+    """The stack after the update, or None if the change set is empty."""
     is_half_updated = item["StackStatus"] == statuses.HALF_UPDATED
+    operation = Operation(cloud, item["StackId"], stack.patience)
     with change_set(cloud, item, request | _nesting(stack), stack.patience) as ready:
         if ready:
             steps = list(ready.steps())
             for line in list(map(str, steps)) or ["changes no resource"]:
                 cloud.run.tell(f"change set: {line}")
             if (losses := [step for step in steps if step.loses_data]) and not stack.may_lose_data(cloud):
-                remedy = f"Nothing was changed. If that is meant, pass --replace {stack.task_id}."
+                remedy = f"The change set was not executed. If that is meant, pass --replace {stack.task_id}."
                 raise ReconError(*(Problem(f"the update would {step}, which holds data", remedy) for step in losses))
+            if not (steps or is_half_updated) and _unmet(request, item) and (done := _directly(operation, request)):
+                return done
             operation.expect()
             # A stack that failed with rollback off takes only an update with rollback off.
             return ready.execute(operation, disable_rollback=is_half_updated)
-
     if is_half_updated:
         remedy = f"Change what failed, or run `aws cloudformation rollback-stack --stack-name {item['StackName']}`."
         raise ReconError(f"is {statuses.HALF_UPDATED}, and CloudFormation finds nothing to change", remedy=remedy)
-    # A change set that touches no resource may count as empty, although the stack's own tags or role differ.
-    if changes.keys() & {"tags", "mark", "role_arn"}:
-        operation.expect()
-        try:
-            api.update_stack(StackName=item["StackId"], ClientRequestToken=new_token(), **request)
-            return operation.finish("UPDATE_COMPLETE")
-        except AwsError as error:
-            if not says_nothing_to_do(error.message):
-                raise
-    if ignored := [field for field, change in changes.items() if not change.unsure and field != PROTECTION]:
-        message = f"CloudFormation finds nothing to update, so this still differs: {', '.join(ignored)}"
-        cloud.run.warn(message, "It is deployed with the next change to a resource.")
-    return item
+    return None
+
+
+def _directly(operation: Operation, request: dict[str, Any]) -> Item | None:
+    """Only for a request that a change set has just shown to leave every resource as it now is."""
+    api = operation.cloud.client("cloudformation")
+    operation.expect()
+    try:
+        api.update_stack(StackName=operation.stack_id, ClientRequestToken=new_token(), **request)
+    except AwsError as error:
+        if says_nothing_to_do(error.message):
+            return None
+        raise
+    return operation.finish("UPDATE_COMPLETE")
+
+
+def _unmet(request: dict[str, Any], item: Item) -> list[str]:
+    """The settings that a stack does not show, although they were asked for."""
+    (tags, mark), (live_tags, live_mark) = split_tags(request["Tags"]), split_tags(item.get("Tags", ()))
+    is_met = {
+        "tags": tags == live_tags,
+        "mark": mark == live_mark,
+        "role_arn": request.get("RoleARN") in (None, item.get("RoleARN")),
+    }
+    return [field for field, met in is_met.items() if not met]
 
 
 def preview(cloud: AwsCloud, stack: "Stack", actual: "Stack") -> Iterator[str]:

@@ -7,11 +7,11 @@ from reconciler.engine import Action, Change, Changes, Graph, Mark, Output, Outp
 from reconciler.engine.marks import digest
 from reconciler.engine.spec import Spec
 from reconciler.targets import terraform
-from reconciler.targets.consul import ConsulCloud, Item
+from reconciler.targets.consul import ConsulCloud, Item, id_of
 from reconciler.targets.consul.marks import split_mark, with_mark
 from reconciler.targets.terraform import Block, Expression, Terraform, Tf, local_name
 from reconciler.tasks.consul import identity
-from reconciler.tasks.consul.base import ConsulTask, id_of, linked_ids, warn_of_other_holders, write
+from reconciler.tasks.consul.base import ConsulTask, linked_ids, warn_of_other_holders, why_built_in, write
 from reconciler.tasks.consul.identity import ChosenSecret, ExistingId
 from reconciler.tasks.consul.policy import BUILT_IN, MANAGEMENT, ConsulPolicy, drops_acl_write, rules_of, text_to_write
 from reconciler.tasks.consul.rules import PREFIX_SYNTAX, Rules, terraform_rules
@@ -117,7 +117,7 @@ class ACL(ConsulTask):
         return actual.ids()
 
     def built_in(self) -> str:
-        return "it is built into Consul" if str(self.identity()).startswith("00000000-0000-0000-0000-") else ""
+        return why_built_in(str(self.identity()))
 
     def find(self, cloud: ConsulCloud) -> Self | None:
         def index() -> dict[Hashable, Self]:

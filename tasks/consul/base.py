@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
 from reconciler.engine import Action, Changes, Outputs, Problem, ReconError, Task, model
-from reconciler.targets.consul import ConsulCloud, ConsulProvider, Item
+from reconciler.targets.consul import ConsulCloud, ConsulProvider, Item, id_of
 from reconciler.targets.consul.marks import split_mark, with_mark
 
 UUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
@@ -26,8 +26,8 @@ def name_to_write(name: str, live: Item | None) -> str:
     return str(live["Name"]) if live and live["Name"].lower() == name.lower() else name
 
 
-def id_of(item: Item) -> str:
-    return str(item.get("ID") or item["AccessorID"])
+def why_built_in(id_: str) -> str:
+    return "it is built into Consul" if id_.startswith("00000000-0000-0000-0000-0000000000") else ""
 
 
 def linked_ids(item: Item | None, links: str) -> list[str]:
@@ -107,8 +107,8 @@ class ConsulObject(ConsulTask):
         return map(cls.from_item, cloud.listing(cls.noun).values())
 
     def built_in(self) -> str:
-        if id_of(self.raw).startswith("00000000-0000-0000-0000-0000000000"):
-            return "it is built into Consul"
+        if reason := why_built_in(id_of(self.raw)):
+            return reason
         return f"it is part of {self.mark.task_id}" if self.mark and self.mark.kind != type(self).__name__ else ""
 
     def marked(self) -> Self:

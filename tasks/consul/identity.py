@@ -99,6 +99,7 @@ def find_token(
         defaced = tokens.get(next(_accessors(cloud, task)))  # ours once, until someone rewrote its description
         pinned = [defaced] if defaced and not split_mark(defaced["Description"])[1] else []
     if not pinned:
+        cloud.require_accessor(task.name)
         return None, secret
     mark = split_mark(pinned[0]["Description"])[1]
     is_of_another_task = mark and mark.owner == cloud.owner and mark.task != marked_id(task.task_id)

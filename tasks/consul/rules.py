@@ -1,5 +1,6 @@
 """ACL rules: one normal form for lists, HCL and JSON, its checks, and comparison by meaning."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, TypeAlias
 
@@ -28,6 +29,8 @@ def read_rules(text: str) -> Any:
     text = text.removeprefix("\ufeff")
     if text.lstrip().startswith(("{", "[")):
         return Document(text, "").only_part()
+    if re.fullmatch(r"[\w./-]+\.(hcl|json)", text):
+        raise ValueError(f"takes the rules themselves; to read them from a file, write `!file {text}`")
     return list(_listed(read_hcl(text)))
 
 

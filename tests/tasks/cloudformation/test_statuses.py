@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from support.contract import deployment_of
 from support.stacks import reply, stack, template
 
 CHANGED = stack(parameters={"Delay": 5})
@@ -37,36 +38,43 @@ def test_these_are_all_the_statuses(stacks):
     assert sorted(known) == sorted(SOUND + BUSY + ONLY_DELETABLE + STUCK + EACH_ITS_OWN)
 
 
-@pytest.mark.parametrize("status", SOUND)
-def test_a_sound_stack_is_no_difference_and_can_be_updated(made, status):
-    made.show(status)
-    made.diff(stack())
-    made.after("ExecuteChangeSet", None)
-    made.apply(CHANGED)
+def test_a_sound_stack_is_no_difference_and_can_be_updated(made):
+    task = stack()
+    for delay, status in enumerate(SOUND, 1):
+        made.show(status)
+        made.diff(task)
+        made.after("ExecuteChangeSet", None)
+        made.apply(task := stack(parameters={"Delay": delay}))
+        assert made.values() == {"Delay": str(delay)}, status
+
+
+def test_an_operation_in_progress_is_waited_out_and_the_stack_read_again(made):
+    for status in BUSY:
+        made.show(status, status, "ROLLBACK_COMPLETE")
+        result = made.diff(stack(), code=2)
+        assert "replace Stack/app" in result.out and f"waiting for {status}" in result.err
+        assert made.wire.writes == []
+
+
+def test_an_apply_waits_up_to_a_deadline_and_a_plan_only_briefly(made, monkeypatch):
+    monkeypatch.setattr("reconciler.tasks.cloudformation.planning.GLANCE_SECONDS", 0)
+    made.show("UPDATE_IN_PROGRESS")
+    for command in ("diff", "update"):
+        assert "an operation is in progress (UPDATE_IN_PROGRESS)" in made.run(command, stack(), code=1).err
+    assert "gave up" in made.apply(stack(wait_minutes=0.002), code=1).err
+
+    made.show(*["UPDATE_IN_PROGRESS"] * 3, None)
+    assert "for up to 60 minutes" in made.apply(stack()).err
+    plan = deployment_of(made.folder, [CHANGED]).plan()
+    made.show(*["UPDATE_IN_PROGRESS"] * 3, None)
+    plan.apply(lock=False)
     assert made.values() == {"Delay": "5"}
 
 
-@pytest.mark.parametrize("status", BUSY)
-def test_an_operation_in_progress_is_waited_out_and_the_stack_read_again(made, status):
-    made.show(status, status, "ROLLBACK_COMPLETE")
-    result = made.diff(stack(), code=2)
-    assert "replace Stack/app" in result.out and f"waiting for {status}" in result.err
-    assert made.wire.writes == []
-
-
-def test_waiting_has_a_deadline(made):
-    made.show("UPDATE_IN_PROGRESS")
-    assert "gave up" in made.apply(stack(wait_minutes=0.002), code=1).err
-
-
-def test_a_stack_that_is_gone_by_the_end_of_the_wait_is_created(made):
-    made.show("DELETE_IN_PROGRESS", "DELETE_COMPLETE")
-    assert "create Stack/app" in made.diff(stack(), code=2).out
-
-
-def test_a_deleted_stack_is_absent(made):
-    made.show("DELETE_COMPLETE")
-    assert "create Stack/app" in made.diff(stack(), code=2).out
+def test_a_stack_that_is_gone_or_is_by_the_end_of_the_wait_is_created(made):
+    for statuses in (["DELETE_COMPLETE"], ["DELETE_IN_PROGRESS", "DELETE_COMPLETE"]):
+        made.show(*statuses)
+        assert "create Stack/app" in made.diff(stack(), code=2).out
 
 
 @pytest.mark.parametrize("status", ONLY_DELETABLE)
@@ -82,12 +90,12 @@ def test_a_failed_stack_that_holds_resources_needs_replace(made, status):
     assert made.live()["StackId"] != first
 
 
-@pytest.mark.parametrize("status", STUCK)
-def test_a_failed_rollback_stops_the_plan(made, status):
-    made.show(status)
-    error = made.apply(CHANGED, options=["--replace", "Stack/app"], code=1).err
-    assert status in error and ("continue-update-rollback" in error) == status.startswith("UPDATE")
-    assert made.wire.writes == []
+def test_a_failed_rollback_stops_the_plan(made):
+    for status in STUCK:
+        made.show(status)
+        error = made.apply(CHANGED, options=["--replace", "Stack/app"], code=1).err
+        assert status in error and ("continue-update-rollback" in error) == status.startswith("UPDATE")
+        assert made.wire.writes == []
 
 
 def test_a_first_create_that_rolled_back_is_made_again_even_if_protected(stacks):

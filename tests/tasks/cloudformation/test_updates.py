@@ -77,6 +77,7 @@ def test_an_edit_to_outputs_alone_is_executed(stacks):
     result = stacks.apply(edited)
     assert "template.Outputs" in result.out and "changes no resource" in result.err
     assert len(stacks.sent("ExecuteChangeSet")) == 1 and stacks.change_sets() == []
+    assert stacks.live()["Outputs"][0]["OutputValue"] == "42"
     stacks.diff(edited)
 
 
@@ -91,20 +92,18 @@ def test_a_failed_change_set_is_success_only_if_it_is_empty(stacks, reason, code
     assert stacks.sent("ExecuteChangeSet") == [] and stacks.change_sets() == []
 
 
-@pytest.mark.parametrize(
-    "change",
-    [
-        step("Data", "AWS::RDS::DBInstance", Replacement="True"),
-        step("Data", "AWS::DynamoDB::Table", Replacement="Conditional"),
-        step("Data", "AWS::S3::Bucket", "Remove"),
-        step("Data", STACK, "Remove"),
-    ],
-)
-def test_losing_data_needs_replace_which_does_not_delete_the_stack(stacks, change):
+def test_losing_data_needs_replace_which_does_not_delete_the_stack(stacks):
     stacks.apply(stack())
-    with_steps(stacks, change)
+    with_steps(
+        stacks,
+        step("Database", "AWS::RDS::DBInstance", Replacement="True"),
+        step("Table", "AWS::DynamoDB::Table", Replacement="Conditional"),
+        step("Files", "AWS::S3::Bucket", "Remove"),
+        step("Inner", STACK, "Remove"),
+    )
+    losses = ["replace Database", "perhaps replace Table", "remove Files", "remove Inner"]
     error = stacks.apply(CHANGED, code=1).err
-    assert "holds data" in error and "--replace Stack/app" in error
+    assert all(f"would {each} (" in error for each in losses) and "--replace Stack/app" in error
     assert stacks.values() == {"Delay": "0"} and stacks.change_sets() == []
 
     stacks.apply(CHANGED, options=REPLACE)
@@ -244,14 +243,35 @@ def test_protection_that_the_listing_leaves_out_is_asked_for(stacks):
     assert "termination protection" in stacks.diff(stack(state="absent"), code=1).err
 
 
-def test_create_only_never_updates(stacks):
-    stacks.apply(stack(create_only=True))
-    stacks.diff(stack(create_only=True))
-    assert "exists already" in stacks.apply({**CHANGED, "create_only": True}, code=1).err
+def test_create_only_fails_if_the_stack_exists_unless_its_create_rolled_back(stacks):
+    task = stack(create_only=True)
+    stacks.apply(task)
+    assert "exists already" in stacks.diff(task).err
+    for each in (task, {**CHANGED, "create_only": True}):
+        assert "exists already" in stacks.apply(each, code=1).err
+        assert stacks.wire.writes == []
+    stacks.show("ROLLBACK_COMPLETE")
+    stacks.after("DeleteStack", None)
+    assert "replace Stack/app" in stacks.apply(task).out
+
+
+def test_tags_and_a_role_are_deployed_though_they_change_no_resource(stacks):
+    stacks.apply(stack(), role("deployer"))
+    for fields in ({"tags": {"a": "1"}}, {"role_arn": "deployer", "parameters": {"Delay": 5}}):
+        stacks.apply(stack(**fields), role("deployer"))
+        stacks.diff(stack(**fields), role("deployer"))
+    assert stacks.change_sets() == []
+
+
+def test_tags_that_an_update_did_not_set_are_reported(stacks):
+    stacks.apply(stack())
+    with_steps(stacks, step("Jobs", "AWS::SQS::Queue"))
+    stacks.wire.fail("cloudformation:UpdateStack", "ValidationError", "No updates are to be performed.")
+    assert "still differs: tags" in stacks.apply({**CHANGED, "tags": {"a": "1"}}).err
 
 
 def test_an_existing_stack_needs_adopt_and_keeps_its_tags(stacks):
-    body = {"Resources": {"Jobs": queue()}}
+    body = template()
     stacks.api.create_stack(StackName="app", TemplateBody=json.dumps(body), Tags=[{"Key": "theirs", "Value": "1"}])
     assert "--adopt" in stacks.apply(stack(template=body), code=1).err
     stacks.apply(stack(template=body), options=["--adopt"])

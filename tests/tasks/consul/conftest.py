@@ -1,5 +1,3 @@
-import time
-
 import pytest
 
 from support.consul import ConsulError
@@ -52,13 +50,6 @@ class Shop:
             except ConsulError as error:
                 assert str(error).startswith(("403", "404")), error
         return allowed
-
-    def wait_for_accessor(self, secret):
-        """Consul gives a legacy token one in the background."""
-        deadline = time.monotonic() + 30
-        while not self.consul.api("GET", "/v1/acl/token/self", token=secret)["AccessorID"]:
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
 
     def token_by_hand(self, rules):
         policy = self.consul.api("PUT", "/v1/acl/policy", {"Name": "by-hand", "Rules": rules})

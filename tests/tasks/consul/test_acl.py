@@ -75,11 +75,29 @@ def test_a_part_that_was_deleted_by_hand_is_restored_or_cleared_away(shop, plura
 @pytest.mark.parametrize("found_by", [{"token": SECRET}, {"name": "old"}], ids=["secret", "name"])
 def test_a_legacy_token_is_taken_over_with_adopt(shop, found_by):
     shop.consul.api("PUT", "/v1/acl/create", {"ID": SECRET, "Name": "old", "Rules": 'key "" { policy = "write" }'})
-    shop.wait_for_accessor(SECRET)
     assert "--adopt" in shop.declare(acl(**found_by)).refusal()
     assert "own rules would be lost" in shop.declare(acl(**found_by, rules=None)).refusal("--adopt")
     shop.declare(acl(**found_by)).apply("--adopt")
     assert (shop.secret(), shop.access(SECRET, "app"), shop.access(SECRET, "other")) == (SECRET, "rw", "r")
+
+
+def test_a_legacy_token_that_gets_no_accessor_is_not_absent(shop, monkeypatch):
+    monkeypatch.setattr("reconciler.targets.consul.provider.ACCESSOR_SECONDS", 0)
+    shop.wire.reply("consul:GET /v1/acl/tokens", '[{"AccessorID": "", "Description": "old"}]', times=2)
+    assert "yet to give an accessor" in shop.declare(acl("old")).refusal("--adopt")
+    shop.declare(acl("other")).run("diff", code=2)
+
+
+def test_a_secret_that_may_not_be_read_names_the_permission(shop, monkeypatch):
+    shop.declare(acl(), outputs={"token": "${{ ACL/Web access.secret }}"}).apply()
+    monkeypatch.setenv("CONSUL_HTTP_TOKEN", shop.token_by_hand('acl = "read"')["SecretID"])
+    shop.run("outputs")
+    error = shop.run("outputs", "--show-secrets", code=1).err
+    assert 'acl = "write"' in error and "Apply the deployment" not in error
+
+
+def test_a_file_name_in_place_of_rules_gets_a_hint(shop):
+    assert "!file acl/web.hcl" in shop.declare(acl(rules="acl/web.hcl")).run("validate", code=1).err
 
 
 def test_adoption_without_rules_leaves_the_tokens_access(shop):

@@ -119,6 +119,11 @@ def test_the_sandbox_never_touches_the_users_consul(shop, monkeypatch):
     assert shop.wire.calls == []
 
 
+def test_a_server_that_is_not_consul_is_named(shop):
+    shop.wire.reply("consul:*", "<html>Not Found</html>", 404, times=ALWAYS)
+    assert "does not answer as Consul" in shop.declare(POLICY).run("diff", code=1).err
+
+
 def test_the_answers_of_later_versions(shop):
     """Secrets in the list, fields and hashes that 1.7 lacks, and 404 for what is missing."""
     extras = {
