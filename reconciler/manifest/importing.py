@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from reconciler.deployment import Deployment
-from reconciler.engine import Local, Model, Required, Sensitive, Task, To, Verbatim
+from reconciler.engine import Local, Model, Required, Sensitive, Task, To, Unordered, Verbatim
 from reconciler.engine.graph import add_where_acyclic
 from reconciler.engine.markers import Private
 from reconciler.engine.references import Reference, escape, map_texts, texts
@@ -22,6 +22,8 @@ from reconciler.errors import Problem, ReconError
 from reconciler.manifest.survey import Selection, Survey
 
 Entry = dict[str, Any]
+_TELLING_OUTPUTS = ("arn", "dns_name")
+"""Text that equals one of these can only mean that thing."""
 
 
 class Imported(NamedTuple):
@@ -61,8 +63,21 @@ def import_manifest(deployment: Deployment, selection: Selection) -> Imported:
             for thing in things
             if thing not in faulty and survey.parent(thing) not in gone
         ]
-    skipped = sorted(survey.skipped + writer.left_out)
+    counted = Counter(survey.skipped + writer.left_out)
+    skipped = sorted(line if count == 1 else f"{line} ({count} of them)" for line, count in counted.items())
+    header |= _take_shared_tags(entries)
     return Imported(_as_yaml(header, list(entries.values()), skipped), len(entries), skipped, run.warnings)
+
+
+def _take_shared_tags(entries: dict[Task, Entry]) -> Entry:
+    """Tags that several things have, and none lacks, become the deployment's."""
+    taggable = [entry for thing, entry in entries.items() if "tags" in thing.fields()]
+    counts = Counter(tag for entry in taggable for tag in entry.get("tags", {}).items())
+    shared = dict(tag for tag, count in counts.items() if count == len(taggable) > 2)
+    for entry in taggable:
+        if own := {key: value for key, value in entry.pop("tags", {}).items() if key not in shared}:
+            entry["tags"] = own
+    return {"tags": shared} if shared else {}
 
 
 def _listed(thing: Task) -> Task:
@@ -75,11 +90,16 @@ class _Writer:
         self.survey, self.things = survey, things
         self.left_out: list[str] = []
         self.names = self._names()
-        self._by_arn = {arn: thing for thing in things if (arn := (thing.outputs or {}).get("arn"))}
+        self._by_output = {
+            value: (thing, output)
+            for thing in things
+            for output in _TELLING_OUTPUTS
+            if (value := (thing.outputs or {}).get(output))
+        }
         self._needs: dict[Task, set[Task]] = {_listed(thing): set() for thing in things}
 
     def entries(self) -> dict[Task, Entry]:
-        """In the order of their links, so that the file reads from the ground up."""
+        """By service, and in the order of their links, so that the file reads from the ground up."""
         keys = Counter((type(thing), thing.key()) for thing in self.things)
         entries = {}
         for thing in self.things:
@@ -89,33 +109,36 @@ class _Writer:
                 named = (entry.get("tags") or {}).get("Name") == name
                 if named:
                     del entry["tags"]["Name"]
-                if not named or keys[type(thing), thing.key()] > 1:
+                found_by_name = named or Local not in thing.fields()["name"].flags
+                if not found_by_name or keys[type(thing), thing.key()] > 1:
                     entry["existing_id"] = (thing.outputs or {})["id"]
             if thing.mark and thing.mark.protect:
                 entry["protect"] = True
             entries[thing] = {field: value for field, value in entry.items() if value != {} or field != "tags"}
-        self._refer_by_arn(entries)
+        self._refer_by_output(entries)
         depth: dict[Task, int] = {}
         for each in TopologicalSorter(self._needs).static_order():
             depth[each] = max((depth[needed] + 1 for needed in self._needs[each]), default=0)
 
-        def place(thing: Task) -> tuple[int, str, str]:
+        heights = {thing.service: depth[thing] for thing in sorted(depth, key=depth.__getitem__)}
+
+        def place(thing: Task) -> tuple[int, str, int, str, str]:
             parent = None if thing.markable else self.survey.parent(thing)
-            return (
-                (*place(parent)[:2], self._id(thing))
-                if parent in depth and parent
-                else (depth[_listed(thing)], self._id(thing), "")
-            )
+            if parent in depth and parent:
+                return *place(parent)[:4], self._id(thing)
+            return heights[thing.service], thing.service, depth[_listed(thing)], self._id(thing), ""
 
         return {thing: entries[thing] for thing in sorted(entries, key=place)}
 
     def _names(self) -> dict[Task, str]:
         names, used = {}, set()
+        by_id = {(thing.outputs or {}).get("id"): thing.name for thing in self.things}
         for thing in sorted(self.things, key=lambda thing: str(thing.identity())):
             name = thing.name
             if Local in thing.fields()["name"].flags:  # the name is only a label, and so is ours to choose
                 ours = thing.mark and thing.mark.kind == type(thing).__name__ and not thing.parent_field()
                 name = thing.mark.task_id.partition("/")[2] if ours and thing.mark else name
+                name = re.sub(r"\b[a-z]+-[0-9a-f]{8,17}\b", lambda found: by_id.get(found[0], found[0]), name)
                 name = stem = re.sub(r'[\x00-\x1f\x7f{}"\\$]+', "-", name).strip() or "unnamed"
                 scope = type(thing), self.survey.parent(thing)
                 for number in range(2, len(self.things) + 2):
@@ -133,7 +156,8 @@ class _Writer:
 
     def _fields(self, model: Model, thing: Task) -> Entry:
         entry = {}
-        for field, value in sorted(model.set_fields(), key=lambda item: item[0].name == "tags"):
+        rank = {thing.parent_field(): -1, thing.fields().get("tags"): 1}
+        for field, value in sorted(model.set_fields(), key=lambda item: rank.get(item[0], 0)):
             if model is thing and field.name in Task.fields():
                 continue
             if (Local in field.flags and field.name not in ("exclusive", "force_destroy")) or Sensitive in field.flags:
@@ -143,7 +167,8 @@ class _Writer:
             if Private in field.flags:
                 self.left_out.append(f"the {field.name} of {self._id(thing)}: it may hold secrets")
             elif (written := self._value(value, field.link, thing)) != {} or not isinstance(value, Model):
-                entry[field.name] = written
+                is_set = field.link and Unordered in field.flags
+                entry[field.name] = sorted(written) if is_set else written
         return entry
 
     def _value(self, value: Any, link: To | None, thing: Task) -> Any:
@@ -159,12 +184,12 @@ class _Writer:
             return (target.outputs or {}).get("arn", value)
         return map_texts(value, escape)
 
-    def _refer_by_arn(self, entries: dict[Task, Entry]) -> None:
-        """ARNs in text become references too, unless that would close a cycle."""
+    def _refer_by_output(self, entries: dict[Task, Entry]) -> None:
+        """ARNs and DNS names in text become references too, unless that would close a cycle."""
 
-        def target_of(text: str) -> tuple[Task | None, str]:
-            bucket, slash, rest = text.partition("/")
-            return (self._by_arn[text], "") if text in self._by_arn else (self._by_arn.get(bucket), slash + rest)
+        def target_of(text: str) -> tuple[Task | None, str, str]:
+            start = text if text in self._by_output else text.partition("/")[0]  # as of an object, in a bucket
+            return *self._by_output.get(start, (None, "")), text.removeprefix(start)
 
         wishes = [
             (_listed(thing), _listed(target))
@@ -175,8 +200,8 @@ class _Writer:
         add_where_acyclic(self._needs, wishes)
 
         def referring(needed: set[Task], text: str) -> str:
-            target, rest = target_of(text)
-            return f"{Reference(self._id(target), 'arn')}{rest}" if target and _listed(target) in needed else text
+            target, output, rest = target_of(text)
+            return f"{Reference(self._id(target), output)}{rest}" if target and _listed(target) in needed else text
 
         for thing, entry in entries.items():
             for name in entry.keys() - {field.name for field in thing.fields().values() if Verbatim in field.flags}:
@@ -206,7 +231,12 @@ class _Dumper(yaml.CSafeDumper):
     def represent_text(self, text: str) -> yaml.Node:
         return self.represent_scalar("tag:yaml.org,2002:str", str(text), "|" if "\n" in text else None)
 
+    def represent_items(self, items: list[Any]) -> yaml.Node:
+        is_short = all(isinstance(item, str) for item in items) and len(str(items)) < 60
+        return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=is_short)
 
+
+_Dumper.add_representer(list, _Dumper.represent_items)
 _Dumper.add_multi_representer(str, _Dumper.represent_text)
 _Dumper.add_representer(str, _Dumper.represent_text)
 _Dumper.add_multi_representer(dict, _Dumper.represent_dict)
