@@ -5,6 +5,7 @@ import socket
 from functools import cache
 
 MASKED = ("AWS_", "CONSUL_", "TF_", "MOTO_", "RECON_", "BOTO_")
+SWITCHES = ("RECON_EXAMPLES", "RECON_EVERY_WRITE")  # the suite's own
 
 
 @cache
@@ -20,7 +21,7 @@ def dead_url():
 
 
 def isolate():
-    for name in [name for name in os.environ if name.startswith(MASKED) and name != "RECON_EXAMPLES"]:
+    for name in [name for name in os.environ if name.startswith(MASKED) and name not in SWITCHES]:
         del os.environ[name]
     unproxied = ",".join(filter(None, ["127.0.0.1,localhost", os.environ.get("no_proxy", os.environ.get("NO_PROXY"))]))
     os.environ.update(

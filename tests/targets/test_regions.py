@@ -1,0 +1,73 @@
+"""One deployment in two regions."""
+
+import json
+
+from support.cfn_lint import lint_template
+from support.contract import write_manifest
+
+HOME, AWAY = "us-east-1", "eu-west-1"
+FAR = {"kind": "VPC", "name": "far", "region": AWAY, "cidr": "10.2.0.0/16"}
+FAR_SUBNET = {
+    "kind": "Subnet",
+    "name": "far",
+    "region": AWAY,
+    "vpc": "far",
+    "cidr": "10.2.0.0/24",
+    "zone": "${{ aws.region }}a",
+}
+NEAR = {"kind": "VPC", "name": "near", "cidr": "10.1.0.0/16"}
+TASKS = [FAR, FAR_SUBNET, {**NEAR, "tags": {"peer": "${{ VPC/far.id }}"}}]
+
+
+def vpcs(aws, region):
+    return [vpc for vpc in aws.client("ec2", region).describe_vpcs()["Vpcs"] if not vpc["IsDefault"]]
+
+
+def assert_each_is_in_its_region(aws):
+    (near,), (far,) = vpcs(aws, HOME), vpcs(aws, AWAY)
+    assert (near["CidrBlock"], far["CidrBlock"]) == (NEAR["cidr"], FAR["cidr"])
+    assert {"Key": "peer", "Value": far["VpcId"]} in near["Tags"]
+    (subnet,) = aws.client("ec2", AWAY).describe_subnets(Filters=[{"Name": "vpc-id", "Values": [far["VpcId"]]}])[
+        "Subnets"
+    ]
+    assert subnet["AvailabilityZone"] == f"{AWAY}a"
+
+
+def test_the_direct_target_and_leftovers_in_every_region(aws, recon, tmp_path):
+    def planned(tasks, **settings):
+        changes = (
+            recon("diff", "-f", write_manifest(tmp_path, tasks, **settings), "--format=json").expect(2).json["changes"]
+        )
+        return sorted(change["id"] for change in changes)
+
+    recon("update", "-f", write_manifest(tmp_path, TASKS), "--yes").expect(0)
+    assert_each_is_in_its_region(aws)
+
+    assert planned([FAR]) == ["Subnet/far", "VPC/near"]
+    assert planned([], regions=[AWAY]) == ["Subnet/far", "VPC/far", "VPC/near"]
+    recon("update", "-f", write_manifest(tmp_path, [NEAR], regions=[AWAY]), "--prune", "--yes").expect(0)
+    assert (len(vpcs(aws, HOME)), vpcs(aws, AWAY)) == (1, [])
+
+
+def test_terraform(aws, terraform, recon, tmp_path):
+    manifest = write_manifest(tmp_path, TASKS)
+    recon("update", "-f", manifest, "--target=terraform", "--out", tmp_path / "out").expect(0)
+    terraform.apply(tmp_path / "out")
+
+    assert_each_is_in_its_region(aws)
+    recon("diff", "-f", manifest).expect(0)
+
+
+def test_cloudformation_has_a_template_for_each_region(recon, tmp_path):
+    recon("update", "-f", write_manifest(tmp_path, TASKS), "--target=cloudformation", "--out", tmp_path / "out").expect(
+        0
+    )
+    templates = {path.name: json.loads(path.read_text()) for path in (tmp_path / "out").iterdir()}
+    home, away = templates.pop("template.json"), templates.pop(f"template.{AWAY}.json")
+
+    assert templates == {}
+    assert [each["Properties"]["CidrBlock"] for each in home["Resources"].values()] == [NEAR["cidr"]]
+    assert {each["Properties"]["CidrBlock"] for each in away["Resources"].values()} == {FAR["cidr"], FAR_SUBNET["cidr"]}
+    (handed_over,) = home["Parameters"]
+    assert away["Resources"][away["Outputs"][handed_over]["Value"]["Ref"]]["Type"] == "AWS::EC2::VPC"
+    assert lint_template(home, HOME) == lint_template(away, AWAY) == []
