@@ -47,7 +47,8 @@ class SsmLease(Lease):
 
     def renew(self) -> bool:
         current = self._if_ours()
-        if current and not self._put(after=current["Version"]):
+        is_unclear = current and not self._put(after=current["Version"])
+        if is_unclear and (self._if_ours() or current)["Version"] == current["Version"]:
             raise Unclear("the lease may not have been renewed")
         return bool(current)
 

@@ -120,6 +120,13 @@ def test_lost_replies_neither_block_nor_leave_it(aws, tmp_path):
     assert aws.wire.count("ssm:DeleteParameter") == 1
 
 
+def test_a_renewal_whose_reply_is_lost_counts_if_it_took_effect(aws, tmp_path):
+    held = ssm_lease.SsmLease(deployment_of(tmp_path, TASKS).plan().run.providers["aws"], 0)
+    assert held.try_to_take() is None
+    aws.wire.lose("ssm:PutParameter", times=2)
+    assert held.renew()
+
+
 def test_a_missing_permission_is_named_with_the_way_on(aws, recon, tmp_path):
     manifest = write_manifest(tmp_path, TASKS)
     aws.wire.deny("ssm:*")
