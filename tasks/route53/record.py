@@ -15,6 +15,7 @@ from reconciler.engine import (
     Output,
     Outputs,
     Problem,
+    ReconError,
     To,
     Unordered,
     between,
@@ -24,6 +25,7 @@ from reconciler.engine import (
     matches,
     model,
 )
+from reconciler.engine.marks import DIRECT, digest
 from reconciler.engine.references import label
 from reconciler.targets import cloudformation, terraform
 from reconciler.targets.aws import Api, Aws, AwsCloud
@@ -33,7 +35,16 @@ from reconciler.targets.terraform import Block, Expression, Terraform, Tf
 from reconciler.tasks.aws import AwsTask, Permissions
 from reconciler.tasks.route53 import text
 from reconciler.tasks.route53.record_fields import Alias, Geolocation, as_alias
-from reconciler.tasks.route53.record_sets import MARK_PREFIX, Entry, RecordSet, Slot, edit_zone, entries, values_of
+from reconciler.tasks.route53.record_sets import (
+    ANSWERS,
+    MARK_PREFIX,
+    Entry,
+    RecordSet,
+    Slot,
+    edit_zone,
+    entries,
+    values_of,
+)
 from reconciler.tasks.route53.zone import DNSZone
 from reconciler.tasks.searching import searches_others
 
@@ -219,6 +230,24 @@ class DNSRecord(AwsTask):
 
         return {meaning(value): value for value in self.records or ()}
 
+    def _answers(self) -> str:
+        """A digest of its values, however they are spelt. This is a storage format."""
+        target = [text.plain_name(self.alias.name)] if isinstance(self.alias, Alias) else []
+        return digest(str(target or sorted(map(str, self._distinct_values()))))
+
+    def _is_anothers_work(self) -> bool:
+        """On a live thing. Route 53 cannot tell an edit from a new record under the mark of a deleted one."""
+        return bool(self.raw.item) and self.raw.written not in (None, self._answers())
+
+    def notes(self, cloud: AwsCloud, actual: Self | None, changes: Changes) -> Iterator[str]:
+        if actual and changes.keys() & {"records", "alias"} and actual._is_anothers_work():
+            yield "someone else has changed it, or made it anew, since recon wrote it"
+
+    def check_delete(self, cloud: AwsCloud) -> None:
+        if self._is_anothers_work() and self.task_id not in cloud.graph.tasks and not cloud.run.options.adopt:
+            remedy = f"To keep it, delete the TXT record {self.slot.companion_name}. To delete it, pass --adopt."
+            raise ReconError("holds values that recon did not write, so it may be someone else's", remedy=remedy)
+
     def diff(self, actual: Self | None) -> dict[str, Change]:
         changes = super().diff(actual)
         changes.pop("name", None)
@@ -260,7 +289,8 @@ class DNSRecord(AwsTask):
                     yield old, new
 
     def companion(self) -> "DNSRecord":
-        values = [f"{key}={value}" for key, value in mark_tags(self.mark).items()]
+        written = {ANSWERS: self._answers()} if self.mark and self.mark.target == DIRECT else {}
+        values = [f"{key}={value}" for key, value in (mark_tags(self.mark) | written).items()]
         routing: dict[str, Any] = {"set_identifier": self.set_identifier, "weight": 0} if self.set_identifier else {}
         return DNSRecord(name=self.slot.companion_name, zone=self.zone, type="TXT", records=values, ttl=TTL, **routing)
 
@@ -283,7 +313,7 @@ class DNSRecord(AwsTask):
                 edit += ("DELETE", entry.item), ("CREATE", item)  # UPSERT cannot change the routing policy
             else:
                 edit.append(("UPSERT", item))
-        if "mark" in changes:
+        if "mark" in changes or entry.written != self._answers():
             edit.append(("UPSERT" if entry.companion else "CREATE", self.companion().record_set()))
         edit_zone(cloud, str(self.zone), edit)
 

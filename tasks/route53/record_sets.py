@@ -3,7 +3,8 @@
 The companion is a storage format. That of `api.example.com A` is `_recon-a.api.example.com TXT`, and that of
 `*.example.com A` is `_recon-a-wildcard.example.com TXT`. Each value is one of the mark's tags, as `"key=value"`. The
 companion of a set with an identifier is a weighted set with the same identifier. No part of it is a digest of a field,
-so Terraform and CloudFormation can write it for names that hold references.
+so Terraform and CloudFormation can write it for names that hold references. The direct target adds one value: a digest
+of the answers that it wrote.
 """
 
 import re
@@ -16,6 +17,7 @@ from reconciler.targets.aws.tags import split_tags
 from reconciler.tasks.route53.text import plain_name, unquoted
 
 MARK_PREFIX = "_recon-"
+ANSWERS = "recon:answers"
 _COMPANION = re.compile(rf"{MARK_PREFIX}([a-z]+)(-wildcard)?\.(.+)")
 _MOST_VALUES, _MOST_CHARACTERS = 1000, 32000
 
@@ -57,6 +59,11 @@ class Entry(NamedTuple):
     companion: RecordSet | None = None
     mark: Mark | None = None
 
+    @property
+    def written(self) -> str | None:
+        """The digest of the answers that recon last wrote, if it is known."""
+        return _pairs(self.companion or {}).get(ANSWERS)
+
     def deletion(self) -> Edit:
         return [("DELETE", each) for each in (self.item, self.companion) if each]
 
@@ -85,10 +92,14 @@ def entries(cloud: AwsCloud, zone_id: str) -> Mapping[Slot, Entry]:
     return cloud.shared(("record sets", zone_id), read)
 
 
+def _pairs(companion: RecordSet) -> dict[str, str]:
+    return dict(unquoted(each).partition("=")[::2] for each in values_of(companion))
+
+
 def _marking(item: RecordSet) -> tuple[Slot, Mark] | None:
     """For a companion, the slot that it marks and the mark."""
     match = _COMPANION.fullmatch(plain_name(item["Name"])) if item["Type"] == "TXT" else None
-    if not (match and (mark := split_tags(dict(unquoted(each).partition("=")[::2] for each in values_of(item)))[1])):
+    if not (match and (mark := split_tags(_pairs(item))[1])):
         return None
     return Slot("*." * bool(match[2]) + match[3], match[1].upper(), item.get("SetIdentifier")), mark
 

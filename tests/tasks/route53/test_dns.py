@@ -66,6 +66,7 @@ def test_our_record_in_anothers_zone_is_made_repaired_and_pruned(shared, deploy)
     api = record("api", shared.id)
     deploy(api, OTHER_TASK).apply(lock=False)
     mark = ['"recon:owner=shop"', f'"recon:task=DNSRecord/{shared.id}/api.example.com/A"', '"recon:target=aws"']
+    mark.append('"recon:answers=ee9e7bd6"')
     whole = {**THEIRS, "api.example.com. A": ["192.0.2.1"], "_recon-a.api.example.com. TXT": mark}
     assert shared.held() == whole
 
@@ -80,6 +81,20 @@ def test_our_record_in_anothers_zone_is_made_repaired_and_pruned(shared, deploy)
         shared.api.list_tags_for_resource(ResourceType="hostedzone", ResourceId=shared.id)["ResourceTagSet"]["Tags"]
         == []
     )
+
+
+def test_anothers_record_under_our_orphaned_mark_is_not_pruned(shared, deploy):
+    deploy(record("api", shared.id)).apply(lock=False)
+    deploy(record("api", shared.id, records=["192.0.2.2"])).apply(lock=False)
+    assert "delete" in verbs(deploy(OTHER_TASK).plan(prune=True))
+    shared.change("DELETE", "api.example.com", "192.0.2.2")
+    shared.change("CREATE", "api.example.com", "192.0.2.7")
+
+    with pytest.raises(ReconError, match="may be someone else's"):
+        deploy(OTHER_TASK).plan(prune=True)
+    assert "someone else has changed it" in deploy(record("api", shared.id)).plan().changes[0].notes[0]
+    deploy(OTHER_TASK).apply(prune=True, adopt=True, lock=False)
+    assert shared.held() == THEIRS
 
 
 def test_anothers_record_is_changed_only_once_adopted(shared, deploy):
