@@ -30,7 +30,10 @@ _LINGERING_SECONDS = 600
 _VISIBILITY_SECONDS = 120
 
 _MISSING = re.compile(r"^NoSuch|NotFound|NonExistent|DoesNotExist|^404$|^Gateway\.NotAttached$")
-_UNSEEN = re.compile(r"invalid principal|does not exist|cannot be assumed|not (?:been )?found", re.IGNORECASE)
+_UNSEEN = re.compile(
+    r"invalid principal|does not exist|cannot be assumed|not (?:been )?found|unable to publish test message",
+    re.IGNORECASE,
+)
 _EC2_ID = re.compile(r"\b[a-z]+-[0-9a-f]{8,17}\b")
 _ARN = re.compile(r'arn:[^"\s]+')
 

@@ -15,6 +15,7 @@ from reconciler.engine import (
     Problem,
     ReconError,
     Separate,
+    Task,
     To,
     Unordered,
     is_known,
@@ -30,7 +31,7 @@ from reconciler.targets.terraform import Block, Terraform, Tf
 from reconciler.tasks.aws import Permissions
 from reconciler.tasks.elb.base import NAME, ElbTask, attribute
 from reconciler.tasks.s3 import S3Bucket, S3BucketPolicy
-from reconciler.tasks.vpc import ElasticIP, SecurityGroup, Subnet
+from reconciler.tasks.vpc import ElasticIP, InternetGateway, SecurityGroup, Subnet
 
 _LOGGING = "access_logs.s3.enabled"
 _PROVISIONING_SECONDS = 900
@@ -119,14 +120,20 @@ class NetworkLoadBalancer(ElbTask):
             yield Problem("needs an access_logs_bucket", path=("access_logs_prefix",))
 
     def validate_in(self, graph: Graph) -> Iterator[Problem]:
-        links = self.subnets or [mapping.subnet for mapping in self.subnet_mappings or ()]
-        zones = [subnet.zone for link in links if (subnet := graph.linked(link, Subnet)) and subnet.zone]
+        zones = [subnet.zone for link in self._subnet_links() if (subnet := graph.linked(link, Subnet)) and subnet.zone]
         if twice := next((zone for zone in zones if zones.count(zone) > 1), None):
             yield Problem(f"has two subnets in {twice}", "Keep one in each zone.")
 
-    def needs(self, graph: Graph) -> Iterable[S3BucketPolicy]:
-        """AWS tries a write to the bucket as logging is turned on."""
-        return graph.linking(S3BucketPolicy, "bucket", self.access_logs_bucket) if self.access_logs_bucket else ()
+    def needs(self, graph: Graph) -> Iterator[Task]:
+        """AWS tries a write to the bucket as logging is turned on, and refuses a public one in a closed VPC."""
+        if self.access_logs_bucket:
+            yield from graph.linking(S3BucketPolicy, "bucket", self.access_logs_bucket)
+        if self.internal is False and self.writes:
+            for subnet in self._subnet_links():
+                yield from InternetGateway.serving(graph, subnet)
+
+    def _subnet_links(self) -> Sequence[Link]:
+        return self.subnets or [mapping.subnet for mapping in self.subnet_mappings or ()]
 
     def attributes(self, only: Collection[str] | None = None) -> dict[str, str]:
         texts = super().attributes(only)

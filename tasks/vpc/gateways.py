@@ -3,12 +3,13 @@
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Annotated, Any, Self
 
-from reconciler.engine import Changes, Link, Outputs, Required, Separate, To, model
+from reconciler.engine import Changes, Graph, Link, Outputs, Required, Separate, To, model
 from reconciler.targets import cloudformation
 from reconciler.targets.aws import Aws, AwsCloud
 from reconciler.targets.cloudformation import Cfn, CloudFormation, Resource
 from reconciler.targets.terraform import Tf
 from reconciler.tasks.vpc.resource import Ec2Resource, Listing, ec2_permissions
+from reconciler.tasks.vpc.subnet import Subnet
 from reconciler.tasks.vpc.vpc import VPC, InVpc
 
 
@@ -41,6 +42,12 @@ class InternetGateway(_Gateway):
     vpc: Annotated[
         Link | None, Required, Separate, To(VPC, holds=True), Aws(None), Tf("vpc_id"), "The VPC that it is attached to."
     ] = None
+
+    @classmethod
+    def serving(cls, graph: Graph, subnet: object) -> list[Self]:
+        """Those that must be attached before something public is put in a subnet."""
+        task = graph.linked(subnet, Subnet)
+        return graph.linking(cls, "vpc", task.vpc) if task and task.vpc else graph.of_kind(cls)
 
     def lookup_filters(self) -> dict[str, Any]:
         return {"attachment.vpc-id": self.vpc} if self.vpc else super().lookup_filters()

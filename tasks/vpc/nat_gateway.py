@@ -59,12 +59,7 @@ class NatGateway(Ec2Resource):
     def needs(self, graph: Graph) -> Iterable[InternetGateway]:
         if self.connectivity_type == "private" or not self.writes:
             return ()
-        subnet = graph.linked(self.subnet, Subnet)
-        return (
-            graph.linking(InternetGateway, "vpc", subnet.vpc)
-            if subnet and subnet.vpc
-            else graph.of_kind(InternetGateway)
-        )
+        return InternetGateway.serving(graph, self.subnet)
 
     @classmethod
     def from_item(cls, item: Mapping[str, Any], outputs: Outputs | None = None, **fields: Any) -> Self:

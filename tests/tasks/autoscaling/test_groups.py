@@ -6,6 +6,7 @@ import re
 import pytest
 
 from reconciler import ApplyError, ReconError
+from reconciler.targets.aws.replies import AwsError, seconds_to_pass
 from support.aws import OTHER_AMI
 from support.cfn_lint import lint_template
 from support.compute import NETWORK, ROOT, group, hook, template
@@ -191,3 +192,11 @@ def test_a_hook_added_by_hand_is_a_leftover_unless_the_group_shares(aws, deploy)
 def test_validation(deploy, tasks, message):
     with pytest.raises(ReconError, match=message):
         deploy(*tasks).graph()
+
+
+def test_a_hook_waits_for_a_role_only_if_this_run_made_it():
+    error = AwsError("PutLifecycleHook", "ValidationError", "Unable to publish test message to notification target")
+    request = {"RoleARN": "arn:aws:iam::123456789012:role/hooks"}
+
+    assert seconds_to_pass(error, request, False, {request["RoleARN"]}) > 0
+    assert seconds_to_pass(error, request, False, {"something else"}) == 0

@@ -269,3 +269,11 @@ def test_deleting_a_vpc_takes_no_rights_in_route_53(aws, tmp_path):
     aws.wire.deny("route53:*")
 
     assert len(deployment_of(tmp_path, [VPC]).apply(destroy=True, lock=False).done) == 1
+
+
+def test_a_public_load_balancer_comes_after_the_internet_gateway(tmp_path):
+    def needs(**fields):
+        balancer = {"kind": "NetworkLoadBalancer", "name": "api", "subnets": ["a"], **fields}
+        return deployment_of(tmp_path, [*NAT, balancer]).graph().needs["NetworkLoadBalancer/api"]
+
+    assert needs(internal=False) - needs() == {"InternetGateway/main"}
