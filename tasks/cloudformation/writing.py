@@ -45,12 +45,13 @@ def update(cloud: AwsCloud, stack: "Stack", actual: "Stack", changes: Changes) -
     request = _request(cloud, stack, actual)
     updated = _through_change_set(cloud, stack, item, request)
     item = updated or item
-    # A change set may pass over what touches no resource: the stack's own tags, role and outputs.
-    are_outputs_edited = any(field.startswith("template.Outputs") for field in changes)
-    if _unmet(request, item) or (are_outputs_edited and item.get("Outputs") == actual.raw.get("Outputs")):
+    # A change set may pass over what touches no resource: tags, the role, outputs, or a parameter that only they use.
+    sure = [field for field, change in changes.items() if not change.unsure and field != PROTECTION]
+    are_outputs_edited = any(field.startswith("template.Outputs") for field in sure)
+    are_outputs_stale = are_outputs_edited and item.get("Outputs") == actual.raw.get("Outputs")
+    if (_unmet(request, item) or are_outputs_stale) if updated else sure:
         updated = _directly(operation, request) or updated
         item = updated or item
-    sure = [field for field, change in changes.items() if not change.unsure and field != PROTECTION]
     if left := _unmet(request, item) if updated else sure:
         message = f"CloudFormation finds nothing to update, so this still differs: {', '.join(left)}"
         cloud.run.warn(message, "It is deployed with the next change to a resource.")

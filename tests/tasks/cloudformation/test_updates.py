@@ -88,7 +88,8 @@ def test_an_edit_to_outputs_alone_is_executed(stacks):
 def test_a_failed_change_set_is_success_only_if_it_is_empty(stacks, reason, code):
     stacks.apply(stack())
     stacks.rewrite("DescribeChangeSet", "<Status>.*?</Status>", xml({"Status": "FAILED", "StatusReason": reason}))
-    assert ("Bad" if code else "still differs") in stacks.apply(CHANGED, code=code).err
+    assert ("Bad" in stacks.apply(CHANGED, code=code).err) == bool(code)
+    assert stacks.values() == {"Delay": "0" if code else "5"}
     assert stacks.sent("ExecuteChangeSet") == [] and stacks.change_sets() == []
 
 
