@@ -139,9 +139,15 @@ def remove_marks(aws):
 
 
 def test_what_terraform_builds_is_no_difference_and_can_be_imported(aws, terraform, recon, tmp_path):
-    load(CLUSTER).render("terraform", tmp_path)
+    far = {"name": "far", "region": "eu-west-1", "cidr": "10.1.0.0/24"}
+    far_subnet = {"kind": "Subnet", **far, "vpc": "far", "zone": "${{ aws.region }}a"}
+    second_region = write_manifest(tmp_path, [{"kind": "VPC", **far}, far_subnet], name="demo")
+    load(CLUSTER, second_region).render("terraform", tmp_path)
     terraform.apply(tmp_path)
-    recon("diff", "-f", CLUSTER).expect(0)
+
+    recon("diff", "-f", CLUSTER, "-f", second_region).expect(0)
+    subnets = aws.client("ec2", "eu-west-1").describe_subnets()["Subnets"]
+    assert [each["AvailabilityZone"] for each in subnets if each["CidrBlock"] == far["cidr"]] == ["eu-west-1a"]
 
     remove_marks(aws)
     assert [line for line in snapshot(aws) if "recon:" in line] == []

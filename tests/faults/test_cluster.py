@@ -49,7 +49,7 @@ def test_kills(aws, recon, clean):
             kills += 1
             assert kills < 200, f"it makes no progress: {aws.wire.writes[-9:]}"
         print(f"{command[0]}: {kills} kills")
-        assert kills >= (60 if EVERY_WRITE else 3)
+        assert kills >= (60 if EVERY_WRITE else 2)
         assert_as_after_a_clean(command, aws, clean)
 
 

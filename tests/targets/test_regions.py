@@ -1,4 +1,4 @@
-"""One deployment in two regions."""
+"""One deployment in two regions. Real Terraform gets a second region with the cluster, as it is slow."""
 
 import json
 
@@ -47,15 +47,6 @@ def test_the_direct_target_and_leftovers_in_every_region(aws, recon, tmp_path):
     assert planned([], regions=[AWAY]) == ["Subnet/far", "VPC/far", "VPC/near"]
     recon("update", "-f", write_manifest(tmp_path, [NEAR], regions=[AWAY]), "--prune", "--yes").expect(0)
     assert (len(vpcs(aws, HOME)), vpcs(aws, AWAY)) == (1, [])
-
-
-def test_terraform(aws, terraform, recon, tmp_path):
-    manifest = write_manifest(tmp_path, TASKS)
-    recon("update", "-f", manifest, "--target=terraform", "--out", tmp_path / "out").expect(0)
-    terraform.apply(tmp_path / "out")
-
-    assert_each_is_in_its_region(aws)
-    recon("diff", "-f", manifest).expect(0)
 
 
 def test_cloudformation_has_a_template_for_each_region(recon, tmp_path):
