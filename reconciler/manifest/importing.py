@@ -214,6 +214,14 @@ def _faults(deployment: Deployment, entries: dict[Task, Entry]) -> dict[Task, st
         thing: from_mapping(type(thing), {key: value for key, value in entry.items() if key != "kind"}, [])
         for thing, entry in entries.items()
     }
+    # These go first and alone: until then, the children of namesakes cannot be told apart.
+    first: dict[str, Task] = {}
+    if namesakes := {
+        thing: f"{thing.identity()} has the same name as {kept.identity()}, so import it as another deployment"
+        for thing, task in tasks.items()
+        if not thing.parent_field() and (kept := first.setdefault(task.task_id, thing)) is not thing
+    }:
+        return namesakes
     try:
         deployment.replaced(tasks=list(tasks.values())).graph()
     except ReconError as error:

@@ -82,3 +82,18 @@ def test_one_vpc_with_things_that_have_no_name_or_the_same_one(aws, recon, tmp_p
     recon("update", "-f", tmp_path, "--adopt", "--yes", "--no-lock").expect(0)
     assert aws.wire.writes == ["ec2:CreateTags"] * 3
     recon("diff", "-f", tmp_path).expect(0)
+
+
+def test_of_two_groups_with_one_name_one_is_imported_with_all_its_rules(aws, recon):
+    ec2 = aws.client("ec2")
+    vpcs = [ec2.create_vpc(CidrBlock=f"10.{n}.0.0/16")["Vpc"]["VpcId"] for n in range(2)]
+    groups = [ec2.create_security_group(GroupName="web", Description="Web", VpcId=vpc)["GroupId"] for vpc in vpcs]
+    ssh = {"IpProtocol": "tcp", "FromPort": 22, "ToPort": 22, "IpRanges": [{"CidrIp": "0.0.0.0/0"}]}
+    for group in reversed(groups):
+        ec2.authorize_security_group_ingress(GroupId=group, IpPermissions=[ssh])
+
+    result = recon("import", "--kind=SecurityGroup")
+
+    assert ids(result) == ["SecurityGroup/web", "SecurityGroupRule/tcp-22-from-0.0.0.0_0"]
+    (line,) = (line for line in result.err.splitlines() if "cannot say" in line)
+    assert "same name" in line and all(group in line for group in groups)
