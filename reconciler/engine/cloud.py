@@ -28,6 +28,8 @@ class Provider:
     name: ClassVar[str]
     attributes: ClassVar[Collection[str]] = ()
     """What `${{ name.attribute }}` can ask of it."""
+    where_to_look: ClassVar[str] = "Check the id, and which server recon is pointed at."
+    """The remedy for an id from outside the manifest that names nothing."""
 
     def __init__(self, run: "Run") -> None:
         self.run = run

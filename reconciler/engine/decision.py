@@ -201,7 +201,7 @@ class Decider:
                 continue
             try:
                 if not link.kind.exists_outside(cloud, text):
-                    problems.append(Problem(f"{text} does not exist here", "Check its account and region.", path))
+                    problems.append(Problem(f"{text} does not exist here", link.kind.provider.where_to_look, path))
             except Denied:
                 continue  # using a thing does not take the right to list it
         raise_any(problems)

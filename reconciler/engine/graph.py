@@ -113,7 +113,8 @@ def _link_key(value: object) -> str:
 
 
 def located(task: Task, problem: Problem) -> Problem:
-    problem = problem._replace(task=problem.task or task.task_id)
+    called = type(task).__name__ if task.name is None else task.task_id
+    problem = problem._replace(task=problem.task or called)
     return task.origin.place(problem) if task.origin else problem
 
 

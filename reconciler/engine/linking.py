@@ -23,7 +23,7 @@ def build_graph(spec: Spec, lifecycles: Mapping[str, str] = {}) -> Graph:
     for declared in spec.tasks:
         found: list[Problem] = []
         task = _typed(declared, spec, lifecycles, found)
-        if (twin := tasks.setdefault(task.task_id, task)) is not task:
+        if (twin := tasks.setdefault(task.task_id, task)) is not task and task.name is not None:
             first = located(twin, Problem(""))
             found.append(
                 Problem("is declared twice", f"It is also at {first.file}:{first.line}." if first.file else "")

@@ -4,6 +4,7 @@ import logging
 import random
 import time
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 from botocore import exceptions as botocore_errors
@@ -30,6 +31,12 @@ LOST_REPLY_PATIENCE = 10
 """How long to look for something whose create got no reply, before creating it again."""
 _REFUSED_PATIENCE = 2
 _QUIET_SECONDS = 5
+_last_status = ContextVar("last_status", default=0)
+
+
+def _note_status(response_dict: Mapping[str, Any], **_: Any) -> None:
+    """botocore's error for a body that it cannot parse does not have the status."""
+    _last_status.set(response_dict["status_code"])
 
 
 class _Setback(NamedTuple):
@@ -49,6 +56,7 @@ class Client:
 
     def __init__(self, run: Run, boto_client: Any) -> None:
         self._run, self._boto = run, boto_client
+        boto_client.meta.events.register("before-parse", _note_status, unique_id="recon-status")
         self._pacer = Pacer(run.sleep)
         self._reached = False
         self._sleep: Callable[[float], None] = run.sleep
@@ -136,6 +144,8 @@ class Client:
                 reply = getattr(type(self._boto), operation)(self._boto, **request)
         except botocore_errors.ClientError as caught:
             self._reached = True
+            if caught.operation_name.startswith("AssumeRole"):  # botocore was fetching the credentials for this call
+                return _Setback(_not_assumed(caught.operation_name, caught.response.get("Error", {})))
             return self._refused(action, caught.response, sent)
         except botocore_errors.SSLError as caught:  # before any call has worked, it is the certificate
             passing = (_FAULT_SECONDS, LOST_REPLY_PATIENCE) if self._reached else ()
@@ -144,7 +154,8 @@ class Client:
             error = ReconError(f"{action} failed: {caught}", remedy="Check the network and AWS_ENDPOINT_URL.")
             return _Setback(error, _FAULT_SECONDS if self._reached else _UNREACHABLE_SECONDS)
         except (botocore_errors.HTTPClientError, botocore_errors.IncompleteReadError, ResponseParserError) as caught:
-            said = "no reply that could be read" if isinstance(caught, ResponseParserError) else f"no reply: {caught}"
+            unreadable = f"HTTP {_last_status.get()} with a body that could not be read"
+            said = unreadable if isinstance(caught, ResponseParserError) else f"no reply: {caught}"
             return _Setback(ReconError(f"{action} got {said}"), _FAULT_SECONDS, LOST_REPLY_PATIENCE)
         except (botocore_errors.BotoCoreError, ValueError) as caught:
             return _Setback(explained(caught, action))
@@ -169,6 +180,11 @@ class Client:
 def _denial(action: str, refusal: AwsError) -> Denied:
     said = f" ({refusal.message[:400]})" if "not authorized" in refusal.message else ""
     return Denied(f"access denied to {action}{said}", remedy="`recon permissions` prints what this manifest needs.")
+
+
+def _not_assumed(operation: str, detail: Mapping[str, Any]) -> ReconError:
+    message = f"sts:{operation} failed: {detail.get('Code')}: {detail.get('Message')}"
+    return ReconError(message, remedy="Check the role's ARN, and that it trusts these credentials.")
 
 
 def explained(error: Exception, action: str = "") -> ReconError:

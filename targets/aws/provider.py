@@ -31,6 +31,10 @@ class AwsSettings(NamedTuple):
     profile: str | None = None
     session: Any = None
 
+    def named_region(self) -> str | None:
+        """The default region, unless that is left to the session. botocore does not read AWS_REGION."""
+        return self.region or (None if self.session else os.environ.get("AWS_REGION"))
+
 
 @provider_arguments.register
 def _(settings: AwsSettings) -> dict[str, Any]:
@@ -45,6 +49,7 @@ def _(settings: AwsSettings) -> dict[str, Any]:
 class AwsProvider(Provider):
     name = "aws"
     attributes = ("account_id", "region", "partition")
+    where_to_look = "Check its account and region."
     settings: AwsSettings
 
     def __init__(self, run: Run) -> None:
@@ -88,8 +93,7 @@ class AwsProvider(Provider):
     @cached_property
     def _regions(self) -> list[str]:
         settings = self.settings
-        usual = None if settings.session else os.environ.get("AWS_REGION")
-        default = settings.region or usual or self.session.region_name
+        default = settings.named_region() or self.session.region_name
         if not default:
             raise ReconError("no AWS region is set", remedy="Set `region` in the manifest, or pass --region.")
         others = {task.region for task in self.run.graph.tasks.values() if task.region and task.provider is type(self)}

@@ -1,5 +1,6 @@
 """Sessions and clients."""
 
+from functools import partial
 from typing import Any
 
 import botocore.session
@@ -44,7 +45,7 @@ def open_session(settings: AwsSettings) -> Any:
     try:
         session = settings.session or Session(settings.profile)
         session.region_name  # noqa: B018 - reads the configuration, and so finds an unknown profile
-        return _assuming(session, settings.assume_role) if settings.assume_role else session
+        return _assuming(session, settings.assume_role, settings.named_region()) if settings.assume_role else session
     except BotoCoreError as error:
         raise explained(error) from None
 
@@ -61,10 +62,11 @@ def make_client(session: Any, service: str, region: str) -> Any:
     return client
 
 
-def _assuming(source: Any, role_arn: str) -> Any:
+def _assuming(source: Any, role_arn: str, region: str | None) -> Any:
     if not (credentials := source.get_credentials()):
         raise NoCredentialsError
-    fetcher = AssumeRoleCredentialFetcher(source.client, credentials, role_arn, {"RoleSessionName": "recon"})
+    sts = partial(source.client, region_name=region)
+    fetcher = AssumeRoleCredentialFetcher(sts, credentials, role_arn, {"RoleSessionName": "recon"})
 
     class Assumed(CredentialProvider):
         METHOD = CANONICAL_NAME = "recon-assume-role"

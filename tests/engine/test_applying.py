@@ -165,9 +165,24 @@ def test_a_second_ctrl_c_exits_with_a_call_in_flight(aws, recon, tmp_path):
     assert exits == [1]
 
 
-def test_a_role_is_assumed_for_every_call(aws, tmp_path):
+def test_a_role_is_assumed_for_every_call(aws, tmp_path, monkeypatch):
+    for name in "AWS_REGION", "AWS_DEFAULT_REGION":  # the manifest's region must do
+        monkeypatch.delenv(name, raising=False)
     arn = "arn:aws:iam::210987654321:role/deployer"
     outputs = {"arn": "${{ IAMRole/a.arn }}"}
     result = deployment_of(tmp_path, [role("a")], assume_role=arn, account="210987654321", outputs=outputs).apply()
     assert result.outputs == {"arn": "arn:aws:iam::210987654321:role/a"}
     assert account_contents(aws, {"iam"}) == {}
+
+
+def test_a_role_that_cannot_be_assumed_is_not_blamed_on_the_call_that_needed_it(aws, tmp_path):
+    aws.wire.deny("sts:AssumeRole")
+    with pytest.raises(ReconError, match=r"^sts:AssumeRole failed: AccessDenied"):
+        deployment_of(tmp_path, [role("a")], assume_role="arn:aws:iam::210987654321:role/deployer").plan()
+
+
+def test_a_reply_that_cannot_be_parsed_is_reported_with_its_status(aws, tmp_path, monkeypatch):
+    monkeypatch.setattr("reconciler.targets.aws.client._FAULT_SECONDS", 0)
+    aws.wire.reply("sts:GetCallerIdentity", "upstream broke", status=502, times=ALWAYS)
+    with pytest.raises(ReconError, match="GetCallerIdentity got HTTP 502 with a body"):
+        deployment_of(tmp_path, [role("a")]).plan()

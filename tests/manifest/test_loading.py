@@ -200,3 +200,8 @@ def test_variables_that_nest_too_deep_are_refused(write):
         "limit"
         in problems(write(f"name: a\nvariables:\n{nested}\n  v20: x\noutputs:\n  x: ${{{{ var.v0 }}}}"))[0].message
     )
+
+
+def test_tasks_with_no_name_are_called_by_their_kind(write):
+    found = problems(write("name: shop\ntasks:\n- kind: IAMUser\n- kind: IAMUser\n"))
+    assert [(each.line, each.task, each.path) for each in found] == [(n, "IAMUser", ("name",)) for n in (3, 4)]

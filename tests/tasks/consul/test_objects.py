@@ -84,7 +84,8 @@ def test_a_policy_outside_is_linked_by_id_or_read_by_name(shop):
     shop.declare(TOKEN, {**ROLE, "policies": [outside["ID"]]}).apply()
     assert shop.access(shop.secret(), "app/a") == "rw"
     shop.declare(TOKEN, ROLE, {**POLICY, "lifecycle": "ExistsAndValidates"}).run("diff")
-    assert "does not exist here" in shop.declare(TOKEN, {**ROLE, "policies": [CHOSEN]}).refusal()
+    refusal = shop.declare(TOKEN, {**ROLE, "policies": [CHOSEN]}).refusal()
+    assert "does not exist here" in refusal and "region" not in refusal
     assert "no ConsulPolicy is called 'app'" in shop.declare(ROLE).run("validate", code=1).err
 
 
