@@ -3,6 +3,15 @@
 from reconciler.errors import Problem, ReconError
 
 
+class ServiceError(ReconError):
+    """A service's own refusal of a call."""
+
+    @property
+    def is_missing(self) -> bool:
+        """Whether it says that there is no such thing."""
+        return False
+
+
 class Denied(ReconError):
     """The caller lacks a permission."""
 

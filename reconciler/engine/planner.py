@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 
 from reconciler.engine.cloud import Provider
 from reconciler.engine.decision import Decider
-from reconciler.engine.failures import Denied
+from reconciler.engine.failures import Denied, ServiceError
 from reconciler.engine.graph import located
 from reconciler.engine.plan import Action, Plan
 from reconciler.engine.registry import all_kinds
@@ -18,10 +18,27 @@ from reconciler.engine.task import Task
 from reconciler.errors import Problem, ReconError, raise_any
 
 Listing = tuple[type[Task], str | None]
+_MOST_READINGS = 5
+
+
+class _Vanished(ReconError):
+    """Something that was listed was gone when it was read in full, as when another run is deleting it."""
 
 
 def make_plan(run: Run, sweep: Collection[type[Task]] | None = None) -> Plan:
     """`sweep` narrows the search for leftovers to some kinds, beyond those that are declared."""
+    last = None
+    for _ in range(_MOST_READINGS):
+        try:
+            return _read_and_decide(run, sweep)
+        except _Vanished as error:
+            if last == error.problems:
+                break
+            last = error.problems
+    raise ReconError(*last or ())
+
+
+def _read_and_decide(run: Run, sweep: Collection[type[Task]] | None) -> Plan:
     graph, options = run.graph, run.options
     if options.prune and (options.only or not graph.tasks):
         cause = "--only" if options.only else "a manifest with no tasks"
@@ -115,6 +132,8 @@ def _raise_failures(failed: dict[object, BaseException], tasks: dict[str, Task])
             seen.add(id(error))
             task = tasks.get(job) if isinstance(job, str) else None
             problems += [located(task, problem) if task else problem for problem in error.problems]
+    if failed and all(isinstance(error, ServiceError) and error.is_missing for error in failed.values()):
+        raise _Vanished(*map(redacted, problems))
     raise_any(map(redacted, problems))
 
 

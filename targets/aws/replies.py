@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from reconciler.engine.failures import ServiceError
 from reconciler.engine.references import texts
-from reconciler.errors import ReconError
 
 THROTTLED = frozenset(
     {
@@ -38,7 +38,7 @@ _EC2_ID = re.compile(r"\b[a-z]+-[0-9a-f]{8,17}\b")
 _ARN = re.compile(r'arn:[^"\s]+')
 
 
-class AwsError(ReconError):
+class AwsError(ServiceError):
     def __init__(self, action: str, code: str, message: str) -> None:
         super().__init__(f"{action} failed: {code}: {message}")
         self.code, self.message = code, message

@@ -161,3 +161,22 @@ def test_racing_applies_write_each_thing_once(aws, tmp_path):
     assert sorted(len(result.done) for result in results) == [0, 0, 2]
     assert iam_writes(aws) == ["iam:CreateRole", "iam:PutRolePolicy"]
     assert account_contents(aws, {"ssm"}) == {}
+
+
+def test_a_plan_starts_again_when_another_run_deletes_what_it_is_reading(aws, tmp_path):
+    deployment = deployment_of(
+        tmp_path, [{"kind": "VPC", "name": "main", "cidr": "10.0.0.0/16", "enable_dns_support": True}]
+    )
+    deployment.apply()
+
+    def deleted_meanwhile(request, forward):
+        aws.client("ec2").delete_vpc(VpcId=request.params["VpcId"])
+        return forward(request)
+
+    aws.wire.intercept("ec2:DescribeVpcAttribute", deleted_meanwhile)
+    assert [action.verb for action in deployment.plan().changes] == ["create"]
+
+    deployment.apply()
+    aws.wire.fail("ec2:DescribeVpcAttribute", "InvalidVpcID.NotFound", times=99)
+    with pytest.raises(ReconError, match="NotFound"):
+        deployment.plan()
