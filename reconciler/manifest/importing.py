@@ -189,7 +189,8 @@ class _Writer:
 
         def target_of(text: str) -> tuple[Task | None, str, str]:
             start = text if text in self._by_output else text.partition("/")[0]  # as of an object, in a bucket
-            return *self._by_output.get(start, (None, "")), text.removeprefix(start)
+            target, output = self._by_output.get(start, (None, ""))
+            return target, output, text.removeprefix(start)
 
         wishes = [
             (_listed(thing), _listed(target))
