@@ -40,6 +40,8 @@ _LISTINGS = [
 
 def account_contents(aws, services=None):
     """How many there are of each thing, without the ids that differ from run to run."""
+    unlisted = set(services or ()) - {"consul", *(service for service, _, _ in _LISTINGS)}
+    assert not unlisted, f"Add {unlisted} to tests/support/inventory.py, or nothing there is checked."
     contents = Counter()
     for service, operation, query in _LISTINGS:
         if services is None or service in services:
