@@ -55,8 +55,13 @@ def detail_lines(action: Action) -> Iterator[str]:
         first, *rest = change_lines(change, new=action.verb == "create")
         yield first + (" (needs replacement)" if change.immutable else "")
         yield from (f"  {line}" for line in rest)
-    yield from (f"note: {note}" for note in action.notes)
-    yield from (f"! widens access: {what}" for what in action.widens)
+    yield from (f"note: {_one_line(note)}" for note in action.notes)
+    yield from (f"! widens access: {_one_line(what)}" for what in action.widens)
+
+
+def _one_line(text: str) -> str:
+    """A line break in a policy or a name would let its text pass for a line of the plan."""
+    return text.replace("\n", "\\n")
 
 
 def change_lines(change: Change, new: bool = False) -> list[str]:
@@ -74,7 +79,7 @@ def change_lines(change: Change, new: bool = False) -> list[str]:
     else:
         lines = []
     if lines:
-        return [f"{field}:", *(line.replace("\n", "\\n") for line in lines)]
+        return [f"{field}:", *map(_one_line, lines)]
     return [f"{field}: {_shown(after)}" if new else f"{field}: {_shown(before)} -> {_shown(after)}"]
 
 

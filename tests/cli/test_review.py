@@ -47,6 +47,15 @@ def test_live_text_cannot_steer_the_terminal(aws, recon, tmp_path):
     assert "a\\u009b2J\\u202eb" in recon("diff", "-f", manifest).expect(2).out
 
 
+def test_a_line_break_in_a_policy_does_not_start_a_line_of_the_plan(aws, recon, tmp_path):
+    manifest = write_manifest(tmp_path, TASKS)
+    recon("update", "-f", manifest, "--yes").expect(0)
+    denial = json.dumps(allow(resource="arn:aws:s3:::a\nNo changes.", Effect="Deny"))
+    aws.client("iam").put_role_policy(RoleName="web", PolicyName="read", PolicyDocument=denial)
+    text = recon("diff", "-f", manifest).expect(2).out
+    assert "drops or narrows" in text and "\nNo changes." not in text
+
+
 def test_json_plans_outputs_and_logs(aws, recon, tmp_path):
     manifest = write_manifest(tmp_path, TASKS, outputs={"arn": "${{ IAMRole/web.arn }}"})
     assert "has no value yet" in recon("outputs", "-f", manifest).expect(1).err
