@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from statistics import fmean
 
 Needs = Mapping[str, Collection[str]]
-_SWEEPS = 4
+_SWEEPS = 13
 
 
 def _in_order(needs: Needs) -> list[str]:

@@ -49,7 +49,7 @@ def heading_detail(plan: Plan, action: Action) -> str:
 
 
 def detail_lines(action: Action) -> Iterator[str]:
-    for change in action.changes:
+    for change in sorted(action.changes, key=lambda change: change.field in ("tags", "mark")):
         if action.verb == "create" and change.field == "name":
             continue
         first, *rest = change_lines(change, new=action.verb == "create")
@@ -69,9 +69,11 @@ def change_lines(change: Change, new: bool = False) -> list[str]:
     before, after, field = change.before, change.after, _shown(change.field)
     if change.lines:
         lines = list(change.lines(before, after))
+    elif isinstance(after, Mapping | list) and not before and len(as_json(after)) < 80:
+        lines = []
     elif isinstance(after, Mapping) and isinstance(before or {}, Mapping):
         lines = list(_mapping_lines(before or {}, after))
-    elif isinstance(after, list) and isinstance(before or [], list) and (before or not _all_short(after)):
+    elif isinstance(after, list) and isinstance(before or [], list):
         old, now = [_shown(item) for item in before or ()], [_shown(item) for item in after]
         lines = [f"- {item}" for item in old if item not in now] + [f"+ {item}" for item in now if item not in old]
     elif isinstance(after, str) and isinstance(before or "", str) and "\n" in after + (before or ""):
@@ -96,10 +98,6 @@ def _text_lines(before: str, after: str, most: int = 60) -> list[str]:
     lines = ["  ..." if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in hunks]
     # All of a change is shown. Of something new, which the manifest shows whole, the start is enough.
     return lines if before or len(lines) <= most else [*lines[:most], f"  ... and {len(lines) - most} more lines"]
-
-
-def _all_short(items: list[Any]) -> bool:
-    return len(as_json(items)) < 80
 
 
 def _shown(value: Any) -> str:
