@@ -1,11 +1,13 @@
 """The fixtures that every test shares. Each xdist worker has servers of its own."""
 
+import gc
 import os
 from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support import clients
 from support.aws import Aws
 from support.cli import Recon
 from support.consul import Consul
@@ -53,6 +55,7 @@ def aws(aws_server, monkeypatch):
     """An empty account, which the environment points at."""
     aws_server.reset()
     export(monkeypatch, aws_server.environment)
+    monkeypatch.setattr("reconciler.targets.aws.session.make_client", clients.make_client)
     return aws_server
 
 
@@ -85,6 +88,16 @@ def terraform(tmp_path_factory):
 def recon():
     with closing(Recon()) as command:
         yield command
+
+
+def pytest_collection_modifyitems(items):
+    """Terraform spends minutes in fixed waits, so its tests start early, spread among the workers."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+    slow = [item for item in items if "terraform" in item.fixturenames]
+    rest = [item for item in items if item not in slow]
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    items[:] = [item for n in range(workers) for item in (*slow[n::workers], *rest[n::workers])]
 
 
 @pytest.hookimpl(wrapper=True)

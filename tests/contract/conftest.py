@@ -16,7 +16,7 @@ def pytest_generate_tests(metafunc):
 def recording_session():
     """One session, so that service models load once. `calls` lists the IAM action of each call."""
     session = boto3.Session(aws_access_key_id="testing", aws_secret_access_key="testing")
-    session.calls = []
+    session.calls, session.keeps_clients = [], True
 
     def record(model, **_):
         session.calls.append(iam_action(model.service_model.service_name, model.name))

@@ -1,6 +1,7 @@
 """Every kind, through Terraform and CloudFormation."""
 
 import json
+from contextlib import suppress
 
 import pytest
 
@@ -35,13 +36,14 @@ def test_every_field_reaches_the_target_or_is_refused_by_name(example, target, t
         assert problem.path[0] == field
 
     whole = rendered(example, task, target, tmp_path)
-    for name, field in example.kind.fields().items():
-        if name in task and name != "name" and Local not in field.flags:
-            other = {**task, name: example.changes.get(name)}
-            try:
-                assert rendered(example, other, target, tmp_path) != whole, name
-            except ReconError:
-                assert name not in example.changes  # the task is not valid without it
+    sent = {name for name, field in example.kind.fields().items() if name in task and Local not in field.flags}
+    for name in sent - example.changes.keys() - {"name"}:
+        with suppress(ReconError):  # the task is not valid without it
+            assert rendered(example, {**task, name: None}, target, tmp_path) != whole, name
+    for name in filter(sent.__contains__, example.changes):
+        task = {**task, name: example.changes[name]}
+        before, whole = whole, rendered(example, task, target, tmp_path)
+        assert whole != before, name
 
 
 def test_the_template_passes_cfn_lint_and_resolves(tmp_path):

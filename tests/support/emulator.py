@@ -4,6 +4,7 @@ moto's own server closes every connection, and is not safe under concurrent call
 answers one call at a time, for the proxy and for direct clients alike.
 """
 
+import gc
 import json
 import os
 import re
@@ -125,6 +126,7 @@ class Emulator:
 
 
 def main():
+    gc.set_threshold(100_000)
     server = Emulator().server
     threading.Thread(target=server.serve_forever, daemon=True).start()
     print(server.url, flush=True)
