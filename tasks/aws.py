@@ -78,7 +78,7 @@ class AwsTask(Task):
     def made_elsewhere(self, cloud: AwsCloud) -> str:
         marker = Cfn.among(self.types)
         made = cloud.shared("made by stacks", lambda: _made_by_stacks(cloud, lambda stack: True))
-        names = (self.name, *(self.outputs or {}).values())
+        names = [_without_host(name) for name in (self.name, *(self.outputs or {}).values())]
         stacks = (made[marker.name, name] for name in names if marker and (marker.name, name) in made)
         return next((f"the stack {resource['StackName']} owns it" for resource in stacks), "")
 
@@ -207,7 +207,16 @@ def _made_by_stacks(cloud: AwsCloud, wanted: Callable[[Any], bool]) -> dict[tupl
         return [item | {"StackName": stack["StackName"]} for item in items]
 
     listings = in_parallel(resources, filter(wanted, listed_stacks(cloud)))
-    return {(item["ResourceType"], item.get("PhysicalResourceId")): item for items in listings for item in items}
+    return {
+        (item["ResourceType"], _without_host(item.get("PhysicalResourceId", ""))): item
+        for items in listings
+        for item in items
+    }
+
+
+def _without_host(physical_id: str) -> str:
+    """A queue's id is its URL, whose host depends on the endpoint that was asked."""
+    return re.sub(r"^https?://[^/]+", "", physical_id)
 
 
 def _made_by_our_stacks(cloud: AwsCloud) -> dict[str, str]:
@@ -216,4 +225,4 @@ def _made_by_our_stacks(cloud: AwsCloud) -> dict[str, str]:
         made = _made_by_stacks(cloud, lambda stack: stack.get("Description") == description)
     except Denied:
         return {}  # it then counts as unmarked, which stops the plan
-    return {item["LogicalResourceId"]: physical_id for (_, physical_id), item in made.items()}
+    return {item["LogicalResourceId"]: item.get("PhysicalResourceId") for item in made.values()}

@@ -97,3 +97,9 @@ def test_of_two_groups_with_one_name_one_is_imported_with_all_its_rules(aws, rec
     assert ids(result) == ["SecurityGroup/web", "SecurityGroupRule/tcp-22-from-0.0.0.0_0"]
     (line,) = (line for line in result.err.splitlines() if "cannot say" in line)
     assert "same name" in line and all(group in line for group in groups)
+
+
+def test_a_stacks_queue_is_skipped_whatever_the_host_in_its_url(aws, recon):
+    template = {"Resources": {"Q": {"Type": "AWS::SQS::Queue", "Properties": {"QueueName": "jobs"}}}}
+    aws.client("cloudformation").create_stack(StackName="old", TemplateBody=json.dumps(template))
+    assert "SQSQueue jobs: the stack old owns it" in recon("import", "--kind=SQSQueue").expect(1).err
