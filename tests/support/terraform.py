@@ -97,7 +97,8 @@ def _without_target(value):
         is_mark = value.get("key") == "recon:target"
         return {} if is_mark else {key: _without_target(item) for key, item in value.items() if key != "recon:target"}
     if isinstance(value, list):
-        return sorted(map(_without_target, value), key=str) or None
+        kept = (item for item in value if not str(item).startswith("recon:answers="))  # only the direct target's mark
+        return sorted(map(_without_target, kept), key=str) or None
     if isinstance(value, str) and value.startswith('{"'):
         return json.loads(value)
     return re.sub(r"target=\w+", "", value) or None if isinstance(value, str) else value
