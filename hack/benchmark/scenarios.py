@@ -91,19 +91,22 @@ def _resolved(out, queues, files, _):
     return True
 
 
-def _offline(trial, expected):
+def _offline(trial, expected, fits_a_template=False):
     """The commands that need no account. `expected` is a word that each of their results must hold."""
     tool, out = trial.tool, trial.folder / "out"
     trial.step("validate", tool.on_manifest("validate"), lambda output: "error:" not in output)
     trial.step("terraform", tool.render("terraform", out), lambda _: expected in (out / "main.tf.json").read_text())
-    template = out / "template.json"
-    trial.step("cloudformation", tool.render("cloudformation", out), lambda _: expected in template.read_text())
+    render = tool.render("cloudformation", out)
+    if fits_a_template:
+        trial.step("cloudformation", render, lambda _: expected in (out / "template.json").read_text())
+    else:  # every resource is rendered before they are counted
+        trial.step("cloudformation", render, lambda output: "CloudFormation allows 500" in output, code=1)
     trial.step("graph", tool.on_manifest("graph"), lambda output: expected.lower() in output.lower())
 
 
 def cluster_offline(trial):
     trial.tool.load_example(CLUSTER)
-    _offline(trial, "bastion")
+    _offline(trial, "bastion", fits_a_template=True)
 
 
 def many_tasks(trial, tasks):

@@ -39,12 +39,22 @@ def apply(
             for name in sorted({action.subject.provider.name for action in plan.work}):
                 leases.enter_context(run.providers[name].lease(lock_timeout))
         confirmed = make_plan(run, sweep={type(action.subject) for action in plan.actions})
-        if moved := list(differences(fingerprints(plan), fingerprints(confirmed))):
+        if _shown(plan) != _shown(confirmed) and (
+            moved := list(differences(fingerprints(plan), fingerprints(confirmed)))
+        ):
             if not on_new_plan:
                 raise ReconError(Problem("the plan is out of date, and nothing was changed", "Plan again."), *moved)
             on_new_plan(confirmed)
         raise_any(confirmed.refusals)
         return _execute(confirmed)
+
+
+def _shown(plan: Plan) -> list[object]:
+    """Two plans of one run that are equal in this have equal fingerprints, which are slower to make."""
+    return [
+        (each.id, each.verb, each.changes, each.actual and (each.actual.identity(), plain(each.actual)))
+        for each in plan.work
+    ]
 
 
 def fingerprints(plan: Plan) -> dict[str, str]:

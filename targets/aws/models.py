@@ -15,22 +15,24 @@ from botocore.loaders import JSONFileLoader, Loader
 
 # The files are indented by two spaces, with no line break inside a string. One that is not is parsed whole.
 _PROSE = re.compile(rb'"documentation":"<.*>"(?=,?\n)')
-_SHAPES_START, _SHAPES_END = b'\n  "shapes":{', b"\n  }"
-_SHAPE = re.compile(rb'\n    "([^"]+)":')
+_BULKY = re.compile(rb'\n(  (?="shapes")|    (?="services" ))"(\w+)" ?: ?\{(?=\n)')
+"""A model's shapes, and each partition's services in the table of endpoints."""
 
 
-class _Shapes(Mapping[str, Any]):
-    def __init__(self, text: bytearray, start: int, end: int) -> None:
-        self._text = text
-        self._starts = {match[1].decode(): match.end() for match in _SHAPE.finditer(text, start, end)}
-        self._end = end
+class _Section(Mapping[str, Any]):
+    """An object in a file, whose members are parsed as they are asked for."""
+
+    def __init__(self, text: bytearray, start: int, indent: bytes) -> None:
+        self._text, self._member = text, re.compile(rb'\n%b  "([^"]+)" ?:' % indent)
+        self.end = text.index(b"\n%b}" % indent, start)
+        self._starts = {match[1].decode(): match.end() for match in self._member.finditer(text, start, self.end)}
         self._parsed: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._parsed:
-            following = _SHAPE.search(self._text, start := self._starts[name], self._end)
+            following = self._member.search(self._text, start := self._starts[name], self.end)
             self._parsed[name] = json.loads(
-                self._text[start : following.start() if following else self._end].rstrip(b",")
+                self._text[start : following.start() if following else self.end].rstrip(b",")
             )
         return self._parsed[name]
 
@@ -43,19 +45,27 @@ class _Shapes(Mapping[str, Any]):
 
 class _Files(JSONFileLoader):
     def load_file(self, file_path: str) -> Any:
-        packed = Path(f"{file_path}.json.gz")
-        if not packed.is_file():
+        path = next(filter(Path.is_file, (Path(f"{file_path}.json"), Path(f"{file_path}.json.gz"))), None)
+        if not path or Path(file_path).name not in ("service-2", "endpoints"):
             return super().load_file(file_path)
         text = bytearray()
-        with gzip.open(packed) as file:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             while lines := file.read(2**16) + file.readline():
                 text += _PROSE.sub(b'"documentation":""', lines)
-        # botocore merges a service's extras into its shapes, which it takes for dicts.
-        if (start := text.find(_SHAPES_START)) < 0 or Path(f"{file_path}.sdk-extras.json").exists():
+        if Path(f"{file_path}.sdk-extras.json").exists():  # botocore merges these into the shapes, as dicts
             return json.loads(text)
-        start += len(_SHAPES_START)
-        end = text.index(_SHAPES_END, start)
-        return json.loads(text[:start] + text[end:]) | {"shapes": _Shapes(text, start, end)}
+        rest, position, sections = bytearray(), 0, []
+        while match := _BULKY.search(text, position):
+            sections.append((match[2].decode(), section := _Section(text, match.end(), bytes(match[1]))))
+            rest += text[position : match.end()]
+            position = section.end
+        data = json.loads(rest + text[position:])
+        holders = data.get("partitions", [data])
+        if len(holders) != len(sections):
+            return json.loads(text)
+        for holder, (name, section) in zip(holders, sections, strict=True):
+            holder[name] = section
+        return data
 
 
 class _Models(Loader):

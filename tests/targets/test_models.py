@@ -23,3 +23,8 @@ def without_prose(value):
 def test_a_model_is_botocores_own_but_for_its_prose(service):
     ours, theirs = (loader.load_service_model(service, "service-2") for loader in (model_loader.__wrapped__(), Loader()))
     assert without_prose(ours) == without_prose(theirs)
+
+
+def test_the_endpoints_are_botocores_own():
+    ours, theirs = (loader.load_data("endpoints") for loader in (model_loader.__wrapped__(), Loader()))
+    assert without_prose(ours) == without_prose(theirs)
