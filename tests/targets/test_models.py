@@ -21,7 +21,9 @@ def without_prose(value):
 
 @pytest.mark.parametrize("service", SERVICES)
 def test_a_model_is_botocores_own_but_for_its_prose(service):
-    ours, theirs = (loader.load_service_model(service, "service-2") for loader in (model_loader.__wrapped__(), Loader()))
+    ours, theirs = (
+        loader.load_service_model(service, "service-2") for loader in (model_loader.__wrapped__(), Loader())
+    )
     assert without_prose(ours) == without_prose(theirs)
 
 
