@@ -13,7 +13,7 @@ from support.cli import Recon
 from support.consul import Consul
 from support.environment import isolate
 from support.terraform import Terraform
-from support.tools import MissingToolError
+from support.tools import MissingToolError, search_path
 
 MISSING = "not installed: "
 
@@ -66,7 +66,7 @@ def start_consul(tmp_path_factory, monkeypatch):
     def start(**options):
         with skipping_without_tools():
             agent = agents.enter_context(closing(Consul(tmp_path_factory.mktemp("consul"), **options)))
-        export(monkeypatch, agent.environment)
+        export(monkeypatch, {**agent.environment, "PATH": search_path()})  # --sandbox looks for `consul` there
         return agent
 
     with ExitStack() as agents:
