@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Collection
 from functools import cache
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from reconciler.engine.markers import Local
 from reconciler.engine.model import Field, Model
 from reconciler.errors import Path, Problem, ReconError
+
+if TYPE_CHECKING:
+    from reconciler.engine.task import Task
 
 
 class Name:
@@ -17,6 +20,9 @@ class Name:
     """
 
     refusal = ""
+    title: ClassVar[str] = "This target"
+    way_on: ClassVar[str] = "Use --target=aws for this task."
+    """The remedy for a kind that the target refuses."""
 
     def __init__(self, name: str | None = "", encode: Callable[[Any], Any] | None = None) -> None:
         self.name, self.encode = name, encode
@@ -35,6 +41,13 @@ class Name:
     @classmethod
     def among(cls, markers: Collection[Any]) -> Self | None:
         return next((marker for marker in reversed(list(markers)) if isinstance(marker, cls)), None)
+
+    @classmethod
+    def type_of(cls, task: "Task") -> str:
+        marker = cls.among(task.types) or cls.refused(f"{cls.title} has no resource for {type(task).__name__}")
+        if not marker.name:
+            raise ReconError(marker.refusal, remedy=cls.way_on)
+        return marker.name
 
     @classmethod
     @cache

@@ -8,20 +8,14 @@ from typing import Any, NamedTuple, Self
 from reconciler.engine.marks import digest
 from reconciler.engine.naming import Name, pascal_case
 from reconciler.engine.task import Task
-from reconciler.errors import ReconError
 
 
 class Cfn(Name):
     """On an output, "Ref" is the resource's Ref, and `encode` gives any other intrinsic from the task."""
 
     habit = staticmethod(pascal_case)
-
-    @classmethod
-    def type_of(cls, task: Task) -> str:
-        marker = cls.among(task.types) or cls.refused(f"CloudFormation has no resource for {type(task).__name__}")
-        if not marker.name:
-            raise ReconError(marker.refusal, remedy="Use --target=aws or --target=terraform for this task.")
-        return marker.name
+    title = "CloudFormation"
+    way_on = "Use --target=aws or --target=terraform for this task."
 
 
 class Resource(NamedTuple):

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 from reconciler.engine.marks import digest
 from reconciler.engine.naming import Name
 from reconciler.engine.task import Task
-from reconciler.errors import ReconError
 
 _PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 
@@ -16,12 +15,7 @@ _PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9-]*")
 class Tf(Name):
     """On a kind, `encode` gives a live thing's import id. On an output, it gives an Expression from the task."""
 
-    @classmethod
-    def type_of(cls, task: Task) -> str:
-        marker = cls.among(task.types) or cls.refused(f"Terraform has no resource for {type(task).__name__}")
-        if not marker.name:
-            raise ReconError(marker.refusal, remedy="Use --target=aws for this task.")
-        return marker.name
+    title = "Terraform"
 
 
 class TfData(Tf):
