@@ -25,8 +25,12 @@ def policies(graph: Graph) -> dict[str, Any]:
     children = {
         k for k in all_kinds() if (f := k.parent_field()) and f.link and f.link.kind in written and not k.markable
     }
-    reading = _actions(all_kinds(), "sweep") | _actions({*graph.kinds, *linked, *parents, *children}, "read")
-    writing = _actions(written, "write") | {each for each in _actions(children, "write") if _removes(each)}
+    reading = declared_actions(all_kinds(), "sweep") | declared_actions(
+        {*graph.kinds, *linked, *parents, *children}, "read"
+    )
+    writing = declared_actions(written, "write") | {
+        each for each in declared_actions(children, "write") if _removes(each)
+    }
 
     own = f"/recon/{graph.spec.name}/*"
     named = {name for task in graph.tasks.values() if isinstance(task, AwsTask) for name in task.ssm_parameters()}
@@ -48,7 +52,7 @@ def policies(graph: Graph) -> dict[str, Any]:
     return {"plan": _policy(*read), "apply": _policy(*read, *write)}
 
 
-def _actions(kinds: Iterable[type[Task]], group: str) -> set[str]:
+def declared_actions(kinds: Iterable[type[Task]], group: str) -> set[str]:
     return {
         name if ":" in name else iam_action(kind.service, name)
         for kind in kinds

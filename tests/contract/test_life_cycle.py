@@ -2,7 +2,7 @@
 
 from reconciler import ApplyError
 from reconciler.engine.registry import all_kinds
-from reconciler.targets.aws.actions import iam_action
+from reconciler.tasks.permissions import declared_actions
 
 
 def the_action(plan, example):
@@ -51,18 +51,11 @@ def test_create_change_repair_and_delete(example, world):
     assert world.contents() == untouched
     if example.kind.provider.name == "aws":
         declared = {type(each) for each in world.deployment(task).tasks}
-        to_plan = {"sts:GetCallerIdentity"} | actions(all_kinds(), "sweep") | actions(declared, "read")
+        to_plan = (
+            {"sts:GetCallerIdentity"} | declared_actions(all_kinds(), "sweep") | declared_actions(declared, "read")
+        )
         assert planning_calls <= to_plan
-        assert applying_calls | set(world.session.calls) <= to_plan | actions(declared, "write")
-
-
-def actions(kinds, group):
-    return {
-        name if ":" in name else iam_action(kind.service, name)
-        for kind in kinds
-        if kind.provider.name == "aws"
-        for name in getattr(kind.permissions, group).split()
-    }
+        assert applying_calls | set(world.session.calls) <= to_plan | declared_actions(declared, "write")
 
 
 def test_what_is_no_longer_declared_is_a_leftover_until_pruned(example, world):
