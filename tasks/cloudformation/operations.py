@@ -1,5 +1,7 @@
 """Following an operation on a stack to its end: its events, its outcome and, if it failed, the cause."""
 
+import math
+import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
@@ -40,8 +42,9 @@ class Operation:
         self._before = _version(describe(self.cloud, self.stack_id))
         self._last_seen = next((event["EventId"] for event in _newest_first(self.cloud, self.stack_id)), None)
 
-    def wait(self, has_run: Callable[[], bool] = lambda: False) -> Item:
+    def wait(self, has_run: Callable[[], bool] = lambda: False, seconds_to_begin: float = math.inf) -> Item:
         """The stack once it is at rest. `has_run` is a further sign that the expected operation is over."""
+        begin_by = time.monotonic() + seconds_to_begin
         for _ in self.cloud.run.attempts(self.seconds):
             is_over = self._before is not None and has_run()
             item = describe(self.cloud, self.stack_id)
@@ -52,6 +55,9 @@ class Operation:
                 self._before = None
             if self._before is None and not is_busy(item["StackStatus"]):
                 return item
+            has_not_begun = is_recorded and len(self._events) == 1 and item["StackStatus"] == "CREATE_IN_PROGRESS"
+            if has_not_begun and time.monotonic() >= begin_by:
+                raise _not_begun(item["StackName"], seconds_to_begin)
         raise StillRunning(item["StackStatus"], self.seconds)
 
     def finish(self, success: str, has_run: Callable[[], bool] = lambda: False) -> Item:
@@ -79,6 +85,12 @@ class Operation:
         reason = item.get("StackStatusReason")
         ending = f"the stack ended as {item['StackStatus']}" + (f": {reason}" if reason else "")
         return ReconError(*map(Problem, causes), Problem(ending, "Mend the cause, and run again."))
+
+
+def _not_begun(stack_name: str, seconds: float) -> ReconError:
+    command = f"aws cloudformation delete-stack --stack-name {stack_name}"
+    remedy = f"Set `wait_minutes` to wait for longer. If it is stuck, check the template and run `{command}`."
+    return ReconError(f"is CREATE_IN_PROGRESS, but has begun no resource in {seconds:.0f} s", remedy=remedy)
 
 
 def _version(item: Item) -> object:

@@ -1,5 +1,6 @@
 """What a plan checks and says about a stack, once its references are resolved and its template is at hand."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from reconciler.tasks.cloudformation.stack import Stack
 
 GLANCE_SECONDS = 10
+SECONDS_TO_BEGIN = 20
+"""For a create that we only find, rather than saw accepted. A sound one begins its first resource within seconds."""
 
 
 def wait_out(cloud: AwsCloud, stack: "Stack", live: Deployed) -> Item:
@@ -27,7 +30,8 @@ def wait_out(cloud: AwsCloud, stack: "Stack", live: Deployed) -> Item:
     limit = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} minutes"
     cloud.run.tell(f"waiting for {live.status} to end, for up to {limit}")
     try:
-        return Operation(cloud, live.id, seconds).wait()
+        to_begin = SECONDS_TO_BEGIN if stack.wait_minutes is None else math.inf
+        return Operation(cloud, live.id, seconds).wait(seconds_to_begin=to_begin)
     except StillRunning as error:
         if not is_brief:
             raise

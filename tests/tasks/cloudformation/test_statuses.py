@@ -196,3 +196,22 @@ def test_a_delete_waits_for_an_update_to_end(made):
     calls = made.wire.calls
     assert calls[: calls.index("cloudformation:DeleteStack")].count("cloudformation:DescribeStacks") >= 7
     assert made.names() == []
+
+
+def test_a_create_that_begins_no_resource_is_not_waited_out(stacks, monkeypatch):
+    monkeypatch.setattr("reconciler.tasks.cloudformation.planning.SECONDS_TO_BEGIN", 0)
+    monkeypatch.setattr("reconciler.tasks.Stack.patience", 0.2)
+    task = stack(template={"Resources": {"Net": {"Type": "AWS::EC2::Subnet"}}})  # moto answers 500, and keeps the stack
+    for _ in range(2):
+        assert "has begun no resource" in stacks.apply(task, code=1).err
+    assert "gave up" in stacks.apply({**task, "wait_minutes": 1}, code=1).err
+
+    stacks.add_events({"app": [("app", "CREATE_IN_PROGRESS"), ("Net", "CREATE_IN_PROGRESS")]})
+    assert "gave up" in stacks.apply(task, code=1).err
+
+
+def test_a_create_whose_events_cannot_be_read_is_waited_out(made, monkeypatch):
+    monkeypatch.setattr("reconciler.tasks.cloudformation.planning.SECONDS_TO_BEGIN", 0)
+    made.wire.deny("cloudformation:DescribeStackEvents")
+    made.show(*["CREATE_IN_PROGRESS"] * 4, None)
+    assert "No changes" in made.apply(stack()).out
