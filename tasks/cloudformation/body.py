@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 NESTED_TYPES = ("AWS::CloudFormation::Stack", "AWS::Serverless::Application")
 IAM, NAMED_IAM, AUTO_EXPAND = "CAPABILITY_IAM", "CAPABILITY_NAMED_IAM", "CAPABILITY_AUTO_EXPAND"
+_GIVE_OR_KEEP = "Give it a value. If the stack exists and has one, you can list it in `keep_parameters` instead."
 
 # The types that need a capability, each with the property that gives it a name.
 _IAM_NAMES = {
@@ -65,9 +66,13 @@ class Body:
         return {name for name, parameter in self.parameters.items() if parameter.no_echo}
 
     @cached_property
+    def resources(self) -> dict[str, dict[str, Any]]:
+        """One that a loop makes is there once, under its pattern of a name."""
+        return dict(_with_loop_bodies(self.template.section("Resources")))
+
+    @cached_property
     def resource_types(self) -> dict[str, str]:
-        resources = self.template.section("Resources").items()
-        return {name: str(each.get("Type")) for name, each in resources if isinstance(each, dict)}
+        return {name: str(each.get("Type")) for name, each in self.resources.items()}
 
     @property
     def nests(self) -> bool:
@@ -84,7 +89,7 @@ class Body:
         needed = {AUTO_EXPAND: f"the transform {transforms[0]}"} if transforms else {}
         for name, kind in self.resource_types.items():
             if kind in _IAM_NAMES:
-                properties = self.template.section("Resources")[name].get("Properties")
+                properties = self.resources[name].get("Properties")
                 is_named = isinstance(properties, dict) and isinstance(properties.get(_IAM_NAMES[kind]), str | dict)
                 needed.setdefault(NAMED_IAM if is_named and not _may_vanish(properties, kind) else IAM, name)
         if NAMED_IAM in needed:
@@ -95,10 +100,13 @@ class Body:
         """What CloudFormation would reject. Faults of the task have paths within it, and no file."""
         from reconciler.cfn import check_parameters
 
-        found = [
-            each if each.path[2:] else Problem(each.message, each.remedy, ("parameters", each.path[1]))
-            for each in check_parameters(self.template, _for_evaluator(values))
-        ]
+        def in_task(problem: Problem) -> Problem:
+            name = problem.path[1]
+            remedy = problem.remedy if name in values else _GIVE_OR_KEEP
+            return Problem(problem.message, remedy, ("parameters", name))
+
+        checked = check_parameters(self.template, _for_evaluator(values))
+        found = [each if each.path[2:] else in_task(each) for each in checked]
         if not found:
             try:
                 self.resolve(values, place)
@@ -129,6 +137,15 @@ def capability_problems(needed: Mapping[str, str], given: Collection[str]) -> It
     for capability, cause in needed.items():
         if capability not in given and not (capability == IAM and NAMED_IAM in given):
             yield Problem(f"lacks {capability}, which {cause} needs", "Add it to the list.", ("capabilities",))
+
+
+def _with_loop_bodies(entries: Mapping[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for name, entry in entries.items():
+        match entry:
+            case dict():
+                yield name, entry
+            case [_, _, dict() as body]:
+                yield from _with_loop_bodies(body)
 
 
 def _may_vanish(properties: Any, kind: str) -> bool:

@@ -11,6 +11,8 @@ from reconciler.tasks.cloudformation.operations import Item, Operation, new_toke
 _OURS, _PREVIEW = "recon-", "-preview"
 _NOTHING_TO_DO = ("didn't contain changes", "No updates are to be performed")
 _PENDING = ("CREATE_PENDING", "CREATE_IN_PROGRESS")
+_REPLACEMENTS = {"True": "replace", "Conditional": "perhaps replace"}
+_ACTIONS = {"Dynamic": "perhaps add or remove"}
 
 # Types whose loss no template can undo. A nested stack may hold any of them.
 _DATA_TYPES = """
@@ -31,6 +33,12 @@ def says_nothing_to_do(message: str) -> bool:
     return any(words in message for words in _NOTHING_TO_DO)
 
 
+class Refused(ReconError):
+    def __init__(self, reason: str, remedy: str = "") -> None:
+        super().__init__(f"CloudFormation refused the change set: {reason}", remedy=remedy)
+        self.reason = reason
+
+
 class Step(NamedTuple):
     """What a change set does to one resource."""
 
@@ -43,7 +51,7 @@ class Step(NamedTuple):
 
     @property
     def loses_data(self) -> bool:
-        return self.type in HOLDS_DATA and self.verb in ("remove", "replace", "perhaps replace")
+        return self.type in HOLDS_DATA and self.verb.endswith(("remove", "replace"))
 
 
 class ChangeSet:
@@ -63,7 +71,7 @@ class ChangeSet:
         """Those of nested stacks too."""
         for page in self._api.paged("describe_change_set", ChangeSetName=self._arn):
             for change in (each["ResourceChange"] for each in page.get("Changes", ()) if "ResourceChange" in each):
-                verb = {"True": "replace", "Conditional": "perhaps replace"}.get(change.get("Replacement", ""))
+                verb = _REPLACEMENTS.get(change.get("Replacement", "")) or _ACTIONS.get(change["Action"])
                 name = within + change["LogicalResourceId"]
                 yield Step(verb or change["Action"].lower(), name, change.get("ResourceType", ""))
                 if nested := change.get("ChangeSetId"):
@@ -113,7 +121,7 @@ def change_set(
         made = ChangeSet(cloud, reply["Id"], seconds)
     except AwsError as error:
         if not says_nothing_to_do(error.message):
-            raise
+            raise Refused(error.message) if error.code == "ValidationError" else error from None
     try:
         is_ready = made is not None and _is_ready(made.settled())
         for each in earlier:
@@ -132,5 +140,5 @@ def change_set(
 def _is_ready(item: Item) -> bool:
     reason = item.get("StatusReason") or "it was deleted by someone else"
     if item.get("Status") != "CREATE_COMPLETE" and not says_nothing_to_do(reason):
-        raise ReconError(f"CloudFormation refused the change set: {reason}")
+        raise Refused(reason)
     return bool(item["Status"] == "CREATE_COMPLETE")

@@ -6,6 +6,8 @@ from typing import Any
 from reconciler.engine import Denied
 from reconciler.engine.cloud import Memo
 from reconciler.targets.aws import AwsCloud, AwsError
+from reconciler.targets.aws.tags import split_tags
+from reconciler.targets.cloudformation import CloudFormation
 from reconciler.tasks.cloudformation.body import Body, Place
 
 _SSM_NAMES_PER_CALL = 10
@@ -18,6 +20,20 @@ def describe(cloud: AwsCloud, stack_id: str) -> dict[str, Any]:
         if "does not exist" not in error.message:
             raise
     return {"StackId": stack_id, "StackStatus": "DELETE_COMPLETE"}
+
+
+def is_part_of_another(item: Mapping[str, Any]) -> bool:
+    return bool(item.get("ParentId") or item["StackName"].startswith("StackSet-"))
+
+
+def has_copied_mark(item: Mapping[str, Any], parent: Mapping[str, Any]) -> bool:
+    """A stack's tags spread to the stacks that it makes, and outlast it on those that it retains."""
+    mark, parents_mark = (split_tags(each.get("Tags", ()))[1] for each in (item, parent))
+    if not mark or mark.target == CloudFormation.name:  # only this target makes nested stacks, unnamed
+        return mark == parents_mark
+    name = mark.task_id.partition("/")[2]
+    is_plain = "(" not in name  # else it stands for a name that holds a reference
+    return is_part_of_another(item) or bool(name and is_plain and name != item["StackName"])
 
 
 def is_masked(value: str) -> bool:

@@ -83,7 +83,8 @@ def review(cloud: AwsCloud, actions: Sequence[Action]) -> list[Problem]:
         except AwsError as error:
             found = [Problem(f"CloudFormation refuses it: {error.message}", path=("template",))]
         else:
-            needed = dict.fromkeys(summary.get("Capabilities", ()), "the template")
+            # For any nested stack it lists every capability, though a write needs only those that the child does.
+            needed = dict.fromkeys(() if stack.body.nests else summary.get("Capabilities", ()), "the template")
             found = list(capability_problems(needed, stack.capabilities or ()))
         return [problem._replace(task=action.id) for problem in found]
 

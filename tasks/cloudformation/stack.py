@@ -33,13 +33,12 @@ from reconciler.engine.spec import Spec
 from reconciler.engine.task import REGION
 from reconciler.errors import Path, raise_any
 from reconciler.targets.aws import Api, Aws, AwsCloud
-from reconciler.targets.aws.tags import split_tags
 from reconciler.targets.cloudformation import Cfn, description
 from reconciler.targets.terraform import Tf
 from reconciler.tasks.aws import Permissions, Tagged, listed_stacks
 from reconciler.tasks.cloudformation import difference, planning, statuses, wiring, writing
 from reconciler.tasks.cloudformation.body import Body, Place
-from reconciler.tasks.cloudformation.deployed import Deployed
+from reconciler.tasks.cloudformation.deployed import Deployed, has_copied_mark, is_part_of_another
 from reconciler.tasks.cloudformation.operations import Item
 from reconciler.tasks.cloudformation.source import Source
 from reconciler.tasks.iam import IAMRole
@@ -87,7 +86,7 @@ class Stack(Tagged):
         Api(None),
         Cfn.refused("a nested stack cannot keep a value: give it under `parameters`"),
         Tf.refused("Terraform cannot keep a value: give it under `parameters`"),
-        "Parameters that keep their deployed value. A NoEcho parameter that is left out always does.",
+        "Parameters that keep their deployed value. A NoEcho one with a default does so whenever it is left out.",
     ] = None
     capabilities: Annotated[Sequence[Capability] | None, WriteOnly, Cfn(None), "What the template may do."] = None
     role_arn: Annotated[
@@ -219,9 +218,7 @@ class Stack(Tagged):
         items = {item["StackId"]: item for item in listed_stacks(cloud) if item["StackStatus"] != statuses.GONE}
         for item in items.values():
             thing = cls._from_item(cloud, item)
-            # A nested stack is given its parent's tags, and so its mark.
-            parent = items.get(item.get("ParentId"), {})
-            yield thing.replaced(mark=None) if thing.mark == split_tags(parent.get("Tags", ()))[1] else thing
+            yield thing.replaced(mark=None) if has_copied_mark(item, items.get(item.get("ParentId"), {})) else thing
 
     @classmethod
     def _from_item(cls, cloud: AwsCloud, item: Item) -> Self:
@@ -270,7 +267,7 @@ class Stack(Tagged):
     def built_in(self) -> str:
         if self.deployed.status == statuses.SHELL:
             return "it is the empty shell of a change set"
-        if self.raw.get("ParentId") or self.name.startswith("StackSet-"):
+        if is_part_of_another(self.raw):
             return "it is part of another stack, or of a stack set"
         is_output = self.raw.get("Description", "").startswith(description(""))
         return (
@@ -332,7 +329,9 @@ class Stack(Tagged):
     def check_delete(self, cloud: AwsCloud) -> None:
         if self.deployed.is_protected:
             command = "aws cloudformation update-termination-protection --no-enable-termination-protection"
-            remedy = f"Apply `enable_termination_protection: false` first, or run `{command} --stack-name {self.name}`."
+            remedy = f"Run `{command} --stack-name {self.name}` first"
+            is_updatable = self.deployed.status in statuses.UPDATABLE
+            remedy += ", or apply `enable_termination_protection: false`." if is_updatable else "."
             raise ReconError("has termination protection, and would be deleted", remedy=remedy)
 
     @classmethod

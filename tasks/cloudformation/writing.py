@@ -7,7 +7,7 @@ from reconciler.engine import Changes, Problem, ReconError, is_known
 from reconciler.targets.aws import AwsCloud, AwsError
 from reconciler.targets.aws.tags import mark_tags, split_tags, tag_list
 from reconciler.tasks.cloudformation import statuses
-from reconciler.tasks.cloudformation.change_sets import change_set, says_nothing_to_do
+from reconciler.tasks.cloudformation.change_sets import Refused, change_set, says_nothing_to_do
 from reconciler.tasks.cloudformation.deployed import describe
 from reconciler.tasks.cloudformation.difference import filled
 from reconciler.tasks.cloudformation.operations import Item, Operation, new_token
@@ -60,9 +60,26 @@ def update(cloud: AwsCloud, stack: "Stack", actual: "Stack", changes: Changes) -
 
 def _through_change_set(cloud: AwsCloud, stack: "Stack", item: Item, request: dict[str, Any]) -> Item | None:
     """The stack after the update, or None if the change set is empty."""
+    nesting = _nesting(stack)
+    try:
+        return _execute(cloud, stack, item, request, nesting)
+    except Refused as refusal:
+        if not nesting:
+            raise
+        # CloudFormation cannot look into some sound nested stacks, such as those given an import or an attribute.
+        if not stack.may_lose_data(cloud):
+            way_on = f"--replace {stack.task_id} updates them unseen, whatever becomes of their data"
+            raise Refused(refusal.reason, f"If it only fails to preview the nested stacks, {way_on}.") from None
+        cloud.run.tell(f"{refusal.reason}; trying without a preview of the nested stacks")
+    return _execute(cloud, stack, item, request, {})
+
+
+def _execute(
+    cloud: AwsCloud, stack: "Stack", item: Item, request: dict[str, Any], nesting: dict[str, bool]
+) -> Item | None:
     is_half_updated = item["StackStatus"] == statuses.HALF_UPDATED
     operation = Operation(cloud, item["StackId"], stack.patience)
-    with change_set(cloud, item, request | _nesting(stack), stack.patience) as ready:
+    with change_set(cloud, item, request | nesting, stack.patience) as ready:
         if ready:
             steps = list(ready.steps())
             for line in list(map(str, steps)) or ["changes no resource"]:

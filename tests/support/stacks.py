@@ -8,6 +8,7 @@ from support.messages import Reply
 from support.wire import ALWAYS
 
 STACK = "AWS::CloudFormation::Stack"
+NESTED = {"Type": STACK, "Properties": {"TemplateURL": "https://templates.s3.amazonaws.com/inner.json"}}
 
 
 def queue(name="jobs", **properties):

@@ -215,3 +215,10 @@ def test_a_create_whose_events_cannot_be_read_is_waited_out(made, monkeypatch):
     made.wire.deny("cloudformation:DescribeStackEvents")
     made.show(*["CREATE_IN_PROGRESS"] * 4, None)
     assert "No changes" in made.apply(stack()).out
+
+
+def test_termination_protection_on_a_rolled_back_create_names_only_the_way_that_works(stacks):
+    stacks.apply(stack(enable_termination_protection=True))
+    stacks.show("ROLLBACK_COMPLETE")
+    error = stacks.apply(stack(enable_termination_protection=False), code=1).err
+    assert "update-termination-protection" in error and "enable_termination_protection: false" not in error

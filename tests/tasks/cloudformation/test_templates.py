@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from reconciler.tasks.cloudformation.difference import differences
 from support.cfn_lint import lint_template
 from support.policies import role
-from support.stacks import queue, stack, template
+from support.stacks import NESTED, queue, reply, stack, template
 
 YAML = """\
 AWSTemplateFormatVersion: 2010-09-09
@@ -46,6 +46,7 @@ def put(s3, body):
         ({"parameters": {"Dealy": 1}}, "Did you mean 'Delay'"),
         ({"parameters": {"Delay": "soon"}}, "parameters.Delay: 'soon' is not a number"),
         ({"template": template(parameters={"Tier": {"Type": "String"}})}, "parameters.Tier: has no value"),
+        ({"template": template(parameters={"Key": {"Type": "String", "NoEcho": True}})}, "in `keep_parameters`"),
         ({"template": NAMED_ROLE, "capabilities": ["CAPABILITY_IAM"]}, "lacks CAPABILITY_NAMED_IAM, which Web needs"),
         ({"template": template(Transform="AWS::Serverless-2016-10-31")}, "lacks CAPABILITY_AUTO_EXPAND"),
         ({"template": {"Resources": {"Jobs": queue({"Ref": "Nothing"})}}}, "Nothing"),
@@ -209,3 +210,22 @@ def test_terraform_gets_escaped_text_an_upload_for_a_large_template_and_no_secre
     assert "aws_s3_object.large_template.key" in module["resource"]["aws_cloudformation_stack"]["large"]["template_url"]
     assert module["output"]["arn"]["value"] == '${aws_cloudformation_stack.app.outputs["Arn"]}'
     assert "a-password" not in text
+
+
+def test_a_nested_stack_needs_no_capability_though_the_summary_lists_them_all(stacks):
+    listed = ["CAPABILITY_NAMED_IAM", "CAPABILITY_AUTO_EXPAND"]
+    summary = reply("GetTemplateSummary", Capabilities=listed)
+    stacks.wire.intercept("cloudformation:GetTemplateSummary", lambda *_: summary, times=9)
+    assert "lacks CAPABILITY_NAMED_IAM" in stacks.diff(stack(), code=1).err
+    assert "create Stack/app" in stacks.diff(stack(template={"Resources": {"Inner": NESTED}}), code=2).out
+
+
+def test_what_a_loop_makes_is_listed_and_checked(stacks):
+    made = {"Web${Tier}": NAMED_ROLE["Resources"]["Web"], "Inner${Tier}": NESTED}
+    body = {"Transform": "AWS::LanguageExtensions", "Resources": {"Fn::ForEach::Tiers": ["Tier", ["a"], made]}}
+    task = stack(template=body, capabilities=["CAPABILITY_AUTO_EXPAND"])
+    assert "lacks CAPABILITY_NAMED_IAM" in stacks.run("validate", task, code=1).err
+
+    task["capabilities"].append("CAPABILITY_NAMED_IAM")
+    stacks.wire.deny("cloudformation:GetTemplateSummary")
+    assert "+ Inner${Tier} (AWS::CloudFormation::Stack)" in stacks.diff(task, code=2).out

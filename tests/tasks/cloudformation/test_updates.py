@@ -8,7 +8,7 @@ from reconciler import ApplyError
 from support import ROOT
 from support.contract import deployment_of, write_manifest
 from support.policies import role
-from support.stacks import STACK, queue, reply, stack, template, xml
+from support.stacks import NESTED, STACK, queue, reply, stack, template, xml
 
 CHANGED = stack(parameters={"Delay": 5})
 REPLACE = ["--replace", "Stack/app"]
@@ -101,8 +101,9 @@ def test_losing_data_needs_replace_which_does_not_delete_the_stack(stacks):
         step("Table", "AWS::DynamoDB::Table", Replacement="Conditional"),
         step("Files", "AWS::S3::Bucket", "Remove"),
         step("Inner", STACK, "Remove"),
+        step("Disk", "AWS::EC2::Volume", "Dynamic"),
     )
-    losses = ["replace Database", "perhaps replace Table", "remove Files", "remove Inner"]
+    losses = ["replace Database", "perhaps replace Table", "remove Files", "remove Inner", "perhaps add or remove Disk"]
     error = stacks.apply(CHANGED, code=1).err
     assert all(f"would {each} (" in error for each in losses) and "--replace Stack/app" in error
     assert stacks.values() == {"Delay": "0"} and stacks.change_sets() == []
@@ -129,6 +130,31 @@ def test_data_is_guarded_on_later_pages_of_nested_change_sets(stacks):
     stacks.apply(stack())
     stacks.wire.intercept("cloudformation:DescribeChangeSet", describe, times=99)
     assert "would remove Inner/Disk" in stacks.apply(CHANGED, code=1).err
+
+
+def test_nested_stacks_that_cannot_be_previewed_are_updated_only_with_replace(stacks):
+    def create(request, forward):
+        if "IncludeNestedStacks" not in request.params:
+            return forward(request)
+        return reply("CreateChangeSet", Id="nested")
+
+    def describe(request, forward):
+        if request.params["ChangeSetName"] != "nested":
+            return forward(request)
+        return reply("DescribeChangeSet", Status="FAILED", StatusReason="Nested change set was not created")
+
+    body = template("app-jobs", Conditions={"Never": {"Fn::Equals": ["a", "b"]}})
+    body["Resources"]["Inner"] = {"Condition": "Never", **NESTED}
+    stacks.apply(stack(template=body))
+    stacks.wire.intercept("cloudformation:CreateChangeSet", create, times=99)
+    stacks.wire.intercept("cloudformation:DescribeChangeSet", describe, times=99)
+    changed = stack(template=body, parameters={"Delay": 5})
+    error = stacks.apply(changed, code=1).err
+    assert "Nested change set was not created" in error and "--replace Stack/app" in error
+    assert stacks.values() == {"Delay": "0"}
+
+    stacks.apply(changed, options=REPLACE)
+    assert stacks.values() == {"Delay": "5"} and stacks.change_sets() == []
 
 
 def test_the_plan_says_that_a_removal_will_need_replace(stacks):
@@ -295,6 +321,20 @@ def test_a_nested_stack_with_its_parents_mark_is_neither_a_match_nor_a_leftover(
     name = "<StackName>inner</StackName>"
     stacks.rewrite("DescribeStacks", name, name + xml({"ParentId": parent["StackId"]}))
     stacks.diff(stack())
+
+
+@pytest.mark.parametrize(
+    ("declared", "made"), [("app", "awseb-e-1-stack"), ("app-${{ aws.region }}", "StackSet-app-1")]
+)
+def test_other_stacks_that_a_mark_spread_to_are_not_taken_for_its_own(stacks, declared, made):
+    task = {**stack(), "name": declared}
+    stacks.apply(task)
+    (own,) = stacks.names()
+    stacks.api.create_stack(StackName=made, TemplateBody=json.dumps(template()), Tags=stacks.live(own)["Tags"])
+    stacks.diff(task)
+    stacks.run("delete --yes --no-lock", task)
+    assert stacks.names() == [made]
+    assert "create Stack/app" in stacks.diff(task, code=2).out
 
 
 def test_a_stack_deployed_from_the_cloudformation_output_is_no_leftover(stacks, tmp_path):
