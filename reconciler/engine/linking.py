@@ -93,7 +93,10 @@ class _Linker:
     def value(self, value: Any, path: Path, link: To | None = None, secret: bool = False) -> Any:
         secret = secret or path in self.secret_paths
         if isinstance(value, str):
-            return self._text(self._link(value, path, link) if link else value, path, secret)
+            text = self._text(self._link(value, path, link) if link else value, path, secret)
+            if link and (linked := self.graph.linked(text, link.kind)):
+                self._check_region(linked, path)
+            return text
         if isinstance(value, list | tuple):
             return [self.value(item, (*path, index), link, secret) for index, item in enumerate(value)]
         if isinstance(value, Mapping):
@@ -103,7 +106,7 @@ class _Linker:
             }
         if isinstance(value, Task) and path:
             if link and isinstance(value, link.kind):
-                return self._text(value.ref(link.attribute), path, secret)
+                return self.value(value.ref(link.attribute), path, link, secret)
             self.problems.append(Problem(f"cannot be the task {value.task_id}", path=path))
             return None
         if isinstance(value, Model):
@@ -132,6 +135,14 @@ class _Linker:
         way_on = "Declare it, or give the id or ARN of one that exists outside the manifest."
         self.problems.append(Problem(f"no {kind} is called {text!r}", self.graph.suggest(task_id, way_on), path))
         return text
+
+    def _check_region(self, linked: Task, path: Path) -> None:
+        """A task looks for what it links to in its own region. Offline, the default one may be unknown."""
+        if self.subject and self.subject.regional and linked.regional:
+            here, there = (task.region or self.graph.spec.region for task in (self.subject, linked))
+            if here and there and here != there:
+                remedy = f"Give this task `region: {there}`."
+                self.problems.append(Problem(f"{linked.task_id} is in {there}, not in {here}", remedy, path))
 
     def _retargeted(self, text: str, link: To) -> str | None:
         """`role: ${{ IAMRole/x.arn }}` means that role, whichever attribute the field needs."""
