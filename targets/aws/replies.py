@@ -31,9 +31,9 @@ _VISIBILITY_SECONDS = 120
 
 _MISSING = re.compile(r"^NoSuch|NotFound|NonExistent|DoesNotExist|^404$|^Gateway\.NotAttached$")
 _UNSEEN = re.compile(
-    r"invalid principal|does not exist|cannot be assumed|not (?:been )?found|unable to publish test message",
-    re.IGNORECASE,
+    r"does not exist|cannot be assumed|not (?:been )?found|unable to publish test message", re.IGNORECASE
 )
+_UNSEEN_PRINCIPAL = re.compile(r"invalid principal|invalid value for the parameter policy", re.IGNORECASE)
 _EC2_ID = re.compile(r"\b[a-z]+-[0-9a-f]{8,17}\b")
 _ARN = re.compile(r'arn:[^"\s]+')
 
@@ -52,6 +52,8 @@ def seconds_to_pass(error: AwsError, request: Mapping[str, Any], removing: bool,
     """How long a refusal may take to pass by itself: 0 for a permanent one."""
     if removing and error.code in _LINGERING_USE:
         return _LINGERING_SECONDS
+    if removing and "since it has targets" in error.message:  # EventBridge sees their removal late
+        return _VISIBILITY_SECONDS
     if made and not removing and _concerns_something_new(error, request, made):
         return _VISIBILITY_SECONDS
     return _BUSY_SECONDS.get(error.code, 0)
@@ -61,7 +63,9 @@ def _concerns_something_new(error: AwsError, request: Mapping[str, Any], made: C
     """A typo gets the same error as late visibility, so only what this run made earns a retry."""
     if "invalid iam instance profile" in error.message.lower():
         return any(":instance-profile/" in each for each in list(made))
+    sent = (each for _, text in texts(dict(request)) for each in (text, *_ARN.findall(text)))
+    if _UNSEEN_PRINCIPAL.search(error.message):
+        return any(":iam::" in each and each in made for each in sent)
     if not (error.is_missing or _UNSEEN.search(error.message)):
         return False
-    sent = (each for _, text in texts(dict(request)) for each in (text, *_ARN.findall(text)))
     return any(each in made for each in _EC2_ID.findall(error.message) or sent)

@@ -5,6 +5,7 @@ import pytest
 from reconciler import ApplyError, ReconError
 from support.cfn_lint import lint_template
 from support.contract import deployment_of
+from support.policies import allow, role
 
 RULE = {"kind": "EventBridgeRule", "name": "spot", "event_pattern": {"source": ["aws.ec2"]}}
 FUNCTION = "arn:aws:lambda:us-east-1:123456789012:function:handler"
@@ -100,3 +101,32 @@ def test_a_rule_on_another_bus(aws, shop):
 def test_what_would_fail_or_do_nothing_is_refused_offline(tmp_path, task, message):
     with pytest.raises(ReconError, match=message):
         deployment_of(tmp_path, [task]).graph()
+
+
+def test_a_queue_waits_for_a_new_principal_and_for_no_other(aws, shop):
+    def queue(principal):
+        policy = allow("sqs:SendMessage", "${{ EventBridgeRule/spot.arn }}", Principal={"AWS": principal})
+        return {"kind": "SQSQueue", "name": "work", "policy": policy}
+
+    refusal = "sqs:CreateQueue", "InvalidAttributeValue", "Invalid value for the parameter Policy."
+    aws.wire.fail(*refusal)
+    with pytest.raises(ApplyError, match="parameter Policy"):
+        shop(RULE, queue("arn:aws:iam::123456789012:role/typo")).apply(lock=False)
+
+    aws.wire.fail(*refusal)
+    shop(RULE, role("new"), queue("${{ IAMRole/new.arn }}")).apply(lock=False)
+    assert len(aws.client("sqs").list_queues()["QueueUrls"]) == 1
+
+
+def test_a_rule_is_deleted_although_its_targets_linger(aws, shop):
+    shop(RULE, target("a")).apply(lock=False)
+    aws.wire.fail("events:DeleteRule", "ValidationException", "Rule can't be deleted since it has targets.")
+    shop(RULE).apply(destroy=True, lock=False)
+    assert aws.client("events").list_rules()["Rules"] == []
+
+
+def test_a_target_must_be_in_its_rules_region(tmp_path):
+    far = {**RULE, "region": "eu-west-2"}
+    with pytest.raises(ReconError, match="EventBridgeRule/spot is in eu-west-2, not in us-east-1"):
+        deployment_of(tmp_path, [far, target("a")]).graph()
+    deployment_of(tmp_path, [far, {**target("a"), "region": "eu-west-2"}]).graph()
