@@ -1,6 +1,7 @@
 """The decision about one declared task: its lifecycle, and what to change."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from reconciler.engine.cloud import Cloud
 from reconciler.engine.compare import Change, Changes
@@ -46,6 +47,9 @@ class Decider:
             self.run.warn(f"was not checked: {error.problems[0].message}")
             action = Action(task.task_id, "keep", cloud.region, self.run.resolved(task))
             self.run.record(action.subject, action.subject.predict(cloud))
+            with suppress(Denied):  # what can be listed but not read in full is declared all the same: no leftover
+                if listed := cloud.match(action.subject):
+                    self.ownership.claimed.add(identify(cloud, listed))
         self.actions[task.task_id] = action
         if action.actual:
             self.ownership.declaring[identify(cloud, action.actual)] = action

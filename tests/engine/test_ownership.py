@@ -226,3 +226,11 @@ def test_warn_if_insufficient_access_and_its_override(aws, run):
     result = run(tasks, "update", "--yes", "--lifecycle-overrides", "IAMUser=WarnIfInsufficientAccess").expect(0)
     assert "warning: IAMUser/u: was not written" in result.err
     run(tasks, "diff", "--lifecycle-overrides", "IAMUser=Ignore").expect(0)
+
+
+@pytest.mark.parametrize("lifecycle", ["WarnIfInsufficientAccess", "Ignore"])
+def test_a_declared_thing_that_may_not_be_read_is_no_leftover(aws, run, lifecycle):
+    run([policy("p")], "update", "--yes").expect(0)
+    aws.wire.deny("iam:GetPolicyVersion")
+    assert "was not checked" in run([policy("p", lifecycle=lifecycle)], "update", "--prune", "--yes").expect(0).err
+    assert aws.wire.writes == []
