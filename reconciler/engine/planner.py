@@ -40,9 +40,11 @@ def make_plan(run: Run, sweep: Collection[type[Task]] | None = None) -> Plan:
 
 def _read_and_decide(run: Run, sweep: Collection[type[Task]] | None) -> Plan:
     graph, options = run.graph, run.options
-    if options.prune and (options.only or not graph.tasks):
-        cause = "--only" if options.only else "a manifest with no tasks"
-        raise ReconError(f"--prune is refused with {cause}", remedy="To remove everything, use `recon delete`.")
+    if options.prune and options.only:
+        raise ReconError("--prune is refused with --only", remedy="To delete one thing, give it `state: absent`.")
+    if options.prune and not graph.tasks:
+        remedy = "To remove everything, use `recon delete`."
+        raise ReconError("--prune is refused with a manifest with no tasks", remedy=remedy)
     run.forget_reads()
     decider = Decider(run)
     tasks = {task.task_id: task for task in (graph.tasks.values() if run.focus is None else run.focus)}
@@ -62,8 +64,9 @@ def _read_and_decide(run: Run, sweep: Collection[type[Task]] | None) -> Plan:
     run.sleep()
     _raise_failures(outcome.failed, tasks)
     order = TopologicalSorter({task_id: sorted(graph.needs[task_id]) for task_id in tasks}).static_order()
-    actions = Removal(run, decider.ownership).completed([decider.actions[task_id] for task_id in order], listings)
-    raise_any(map(redacted, _review(run, actions)))
+    removal = Removal(run, decider.ownership)
+    actions = removal.completed([decider.actions[task_id] for task_id in order], listings)
+    raise_any(map(redacted, (*removal.problems(actions), *_review(run, actions))))
     return Plan(
         graph.spec.name,
         tuple(actions),

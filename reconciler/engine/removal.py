@@ -13,9 +13,8 @@ from reconciler.engine.plan import Action
 from reconciler.engine.registry import all_kinds
 from reconciler.engine.run import Run
 from reconciler.engine.scheduler import in_parallel
-from reconciler.engine.secrets import redacted
 from reconciler.engine.task import Task
-from reconciler.errors import Problem, ReconError, raise_any
+from reconciler.errors import Problem, ReconError
 
 FEW_DELETIONS = 10
 
@@ -47,7 +46,7 @@ class Removal:
         self.pruned = 0
 
     def completed(self, declared: list[Action], listings: Iterable[tuple[type[Task], str | None]]) -> list[Action]:
-        """The declared actions and those on undeclared things, once every deletion among them is found safe."""
+        """The declared actions and those on undeclared things."""
         undeclared: list[Action] = []
         for kind, region in listings:
             if kind.markable:
@@ -56,12 +55,15 @@ class Removal:
         for kind, region in dict.fromkeys((*listings, *self._child_listings(parents))):
             if not kind.markable:
                 undeclared += self._leftovers(self.run.cloud(kind, region), kind)
-        actions = declared + sorted(undeclared, key=lambda action: (action.id, str(action.subject.identity())))
+        return declared + sorted(undeclared, key=lambda action: (action.id, str(action.subject.identity())))
+
+    def problems(self, actions: list[Action]) -> Iterator[Problem]:
+        """Why the deletions among the completed actions are not safe."""
+        declared = [action for action in actions if action.wanted]
         deletions = [action for action in actions if action.deletes]
-        problems = [problem for found in in_parallel(self._objections, deletions) for problem in found]
-        problems += (*self._still_used(deletions), *self._in_the_way(declared), *self._stranded(declared))
-        raise_any(map(redacted, (*problems, *self._too_many(actions))))
-        return actions
+        yield from (problem for found in in_parallel(self._objections, deletions) for problem in found)
+        yield from (*self._still_used(deletions), *self._still_wanted(declared, deletions))
+        yield from (*self._in_the_way(declared), *self._stranded(declared), *self._too_many(actions))
 
     def _child_listings(self, parents: set[tuple[type[Task], str | None]]) -> Iterator[tuple[type[Task], str | None]]:
         """Children go with their parent, also where --only spares the search for leftovers."""
@@ -166,12 +168,34 @@ class Removal:
             identity = identify(cloud, thing)
             fate = self.known.get(identity)
             of_our_stack = thing.mark and thing.mark.owner == cloud.owner and not fate
-            lets_go = Immutable not in field.flags and (fate.writes if fate else identity in self.ownership.claimed)
-            if (fate and fate.deletes) or of_our_stack or lets_go or thing.built_in():
+            if (fate and fate.deletes) or of_our_stack or thing.built_in():
                 continue
             for action in self._doomed(cloud, thing, field):
-                user, remedy = self._obstacle(identity, thing)
-                yield located(action.subject, Problem(f"cannot be deleted while {user} uses it", remedy))
+                if not self._lets_go(identity, field, action):
+                    user, remedy = self._obstacle(identity, thing)
+                    if fate and fate.wanted and Immutable not in field.flags:
+                        remedy = f"Point its {field.name} elsewhere, such as at a successor with a new name."
+                    yield located(action.subject, Problem(f"cannot be deleted while {user} uses it", remedy))
+
+    def _lets_go(self, user: Identity, field: Field, doomed: Action) -> bool:
+        """Whether the field is pointed elsewhere in time. An update that waits for the successor comes too late."""
+        if Immutable in field.flags:
+            return False
+        if not (fate := self.known.get(user)):
+            return user in self.ownership.claimed
+        waits = doomed.id in self.run.graph.needs.get(fate.id, ())
+        return not waits and any(change.field == field.name for change in fate.changes)
+
+    def _still_wanted(self, declared: list[Action], deletions: list[Action]) -> Iterator[Problem]:
+        """A task may name a leftover by its id or ARN, as if it were something outside."""
+        kinds = {type(action.subject) for action in deletions if not action.wanted}
+        for action in declared if kinds and not self.options.destroy else ():
+            cloud = self.run.cloud(action.subject)
+            for link, value in live_links(action.subject) if action.subject.is_wanted else ():
+                used = cloud.by_output(link.kind, link.attribute, value) if link.kind in kinds else None
+                if used and (fate := self.known.get(identify(cloud, used))) and fate.deletes and not fate.wanted:
+                    remedy = "Declare it again, perhaps with `lifecycle: Ignore`, or stop using it."
+                    yield Problem(f"would be pruned, but {action.id} still uses it", remedy, task=fate.id)
 
     def _in_the_way(self, declared: list[Action]) -> Iterator[Problem]:
         for action, identity in displaced(self.run, declared):

@@ -25,7 +25,7 @@ def _or_none(arn: str) -> str | None:
 class Principal(IamEntity):
     permissions_boundary: Annotated[
         Link | None,
-        To(IAMPolicy, "arn"),
+        To(IAMPolicy, "arn", holds=True),
         Api("", _or_none, reply="PermissionsBoundary.PermissionsBoundaryArn"),
         Cfn("", _or_none),
         Tf("", _or_none),

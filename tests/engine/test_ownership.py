@@ -234,3 +234,24 @@ def test_a_declared_thing_that_may_not_be_read_is_no_leftover(aws, run, lifecycl
     aws.wire.deny("iam:GetPolicyVersion")
     assert "was not checked" in run([policy("p", lifecycle=lifecycle)], "update", "--prune", "--yes").expect(0).err
     assert aws.wire.writes == []
+
+
+def test_a_boundary_goes_only_once_its_role_has_let_go(aws, run):
+    capped = [role("web", permissions_boundary="cap"), policy("cap")]
+    run(capped, "update", "--yes").expect(0)
+    for tasks, option in (capped, "--replace=IAMPolicy/cap"), ([role("web", description="new")], "--prune"):
+        assert "while IAMRole/web uses it" in run(tasks, "update", "--yes", option).expect(1).err
+        assert aws.wire.writes == []
+    run([role("web", permissions_boundary="new"), policy("new")], "update", "--yes", "--prune", "--no-lock").expect(0)
+    assert aws.wire.writes == ["iam:CreatePolicy", "iam:PutRolePermissionsBoundary", "iam:DeletePolicy"]
+
+
+def test_a_leftover_that_a_task_names_by_its_arn_is_not_pruned(aws, run):
+    def attaching(name):
+        return [role("web"), role_policy("web", "p", external_policies=[name])]
+
+    run([*attaching("shared"), policy("shared")], "update", "--yes").expect(0)
+    tasks = attaching("arn:aws:iam::123456789012:policy/shared")
+    assert "IAMRolePolicy/web/p still uses it" in run(tasks, "update", "--yes", "--prune").expect(1).err
+    assert aws.wire.writes == []
+    run(tasks, "delete", "--yes").expect(0)
