@@ -15,7 +15,7 @@ from reconciler.engine.planner import make_plan
 from reconciler.engine.references import SECRETS, Reference, map_texts, resolve
 from reconciler.engine.run import Event, Run, current_task
 from reconciler.engine.scheduler import run_graph
-from reconciler.engine.secrets import HIDDEN, redacted
+from reconciler.engine.secrets import HIDDEN, redact, redacted
 from reconciler.engine.steps import carry_out
 from reconciler.errors import Problem, ReconError, raise_any
 
@@ -66,8 +66,9 @@ def fingerprints(plan: Plan) -> dict[str, str]:
         changes = [(change.field, _in_order(change.before), _in_order(change.after)) for change in action.changes]
         changes.sort(key=lambda change: change[0])
         if action.verb == "delete" and action.actual and not action.actual.markable:
-            # Its name alone could stand for other content by now. A short digest gives no secret away.
-            changes.append(("content", digest(as_json(_in_order(plain(action.actual))), 4), None))
+            # Its name alone could stand for other content by now. Even a digest would confirm a guess at a secret.
+            content = None if plan.run.graph.secret_paths.get(action.id) else map_texts(plain(action.actual), redact)
+            changes.append(("content", digest(as_json(_in_order(content)), 4), None))
         name = action.id if action.wanted else f"{action.id} ({identity})"
         prints[name] = f"{action.verb} {digest(as_json([action.region, identity, declared, changes]), 64)}"
     return prints
