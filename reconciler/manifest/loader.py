@@ -28,7 +28,8 @@ _MERGED = ("variables", "tags", "defaults", "outputs", "secrets", "lifecycle_ove
 def load(*paths: Location, variables: Mapping[str, Any] = {}, var_files: Iterable[Location] = ()) -> Deployment:
     """The deployment in some manifests, folders of them, and Python files."""
     given: dict[str, Any] = {}
-    for file in map(FilePath, var_files):
+    var_paths = list(map(FilePath, var_files))
+    for file in var_paths:
         text = read_text(file)
         try:
             values = Document(text, str(file)).only_part()
@@ -37,7 +38,7 @@ def load(*paths: Location, variables: Mapping[str, Any] = {}, var_files: Iterabl
         if not isinstance(values, dict):
             raise ReconError(Problem("must map each variable's name to its value", file=str(file), line=1))
         given |= values
-    return _Loader(given | dict(variables)).load(manifest_files(paths or ["recon.yaml"]))
+    return _Loader(given | dict(variables)).load(manifest_files(paths or ["recon.yaml"], var_paths))
 
 
 def _without_values(problem: Problem) -> Problem:
@@ -105,8 +106,8 @@ class _Loader:
         return [document for file, document in documents.items() if file not in included]
 
     def _add(self, content: Any, origin: Origin) -> None:
-        if content is None:
-            return
+        if content is None or (isinstance(content, dict) and "recon_plan" in content and "tasks" not in content):
+            return  # a saved plan may lie in the folder
         self.origins.setdefault((), origin)
         if not isinstance(content, dict):
             self._report(origin, "a manifest must be a mapping, with `name` and `tasks`")

@@ -23,15 +23,17 @@ class FileText(str):
     file: str
 
 
-def manifest_files(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+def manifest_files(paths: Iterable[str | os.PathLike[str]], var_files: Iterable[Path]) -> list[Path]:
     files: dict[Path, Path] = {}
+    no_manifests = {file.resolve() for file in var_files}
     for path in map(Path, paths):
         if not path.exists():
             raise ReconError(
                 Problem("does not exist", "Name a manifest with -f, or write one with `recon init`.", file=str(path))
             )
         inside = (each for each in path.iterdir() if each.suffix.lower() in _SUFFIXES and not each.name.startswith("."))
-        found = sorted(each for each in inside if each.is_file()) if path.is_dir() else [path]
+        manifests = (each for each in inside if each.is_file() and each.resolve() not in no_manifests)
+        found = sorted(manifests) if path.is_dir() else [path]
         if not found:
             raise ReconError(Problem("holds no .yaml, .yml or .json file", file=str(path)))
         files |= {file.resolve(): file for file in found}

@@ -153,3 +153,38 @@ def test_a_saved_deletion_is_refused_if_the_thing_now_holds_something_else(aws, 
         RoleName="web", PolicyName="read", PolicyDocument=json.dumps(allow(Effect="Deny"))
     )
     assert "out of date" in recon("update", "--plan", tmp_path / "plan", "--yes").expect(1).err
+
+
+def holding(secret, **fields):
+    document = allow(Condition={"StringEquals": {"aws:Referer": secret}})
+    return [role("web"), role_policy("web", "read", policy_document=document, **fields)]
+
+
+SECRET = {"variables": {"word": {"secret": True}}}
+
+
+@pytest.mark.parametrize("later", [holding("${{ var.word }}", state="absent"), TASKS[:1]])
+def test_a_saved_deletion_is_the_same_whatever_secret_it_removes(aws, recon, tmp_path, later):
+    def saved_with(word):
+        given = "--var", f"word={word}"
+        recon("update", "-f", write_manifest(tmp_path, holding(word)), "--yes").expect(0)
+        recon("diff", "-f", write_manifest(tmp_path, later, **SECRET), *given, "--prune", "--save", plan).expect(2)
+        return plan.read_text()
+
+    plan = tmp_path / "plan"
+    assert saved_with("sesame") == saved_with("letmein")
+
+
+def test_a_saved_plan_is_refused_if_a_new_secret_would_change_more(aws, recon, tmp_path):
+    tasks, plan = holding("${{ var.word }}"), tmp_path / "plan"
+    recon("update", "-f", write_manifest(tmp_path, tasks, **SECRET), "--var=word=sesame", "--yes").expect(0)
+    manifest = write_manifest(tmp_path, [*tasks, role("more")], **SECRET)
+    recon("diff", "-f", manifest, "--var=word=sesame", "--save", plan).expect(2)
+    assert "was to keep, and is now to update" in recon("update", "--plan", plan, "--var=word=letmein").expect(1).err
+
+
+def test_a_saved_plan_and_a_var_file_may_lie_in_the_manifests_folder(aws, recon, tmp_path):
+    write_manifest(tmp_path, [role("${{ var.name }}")], variables={"name": None})
+    (tmp_path / "prod.yaml").write_text("name: web")
+    recon("diff", "-f", tmp_path, "--var-file", tmp_path / "prod.yaml", "--save", tmp_path / "plan.json").expect(2)
+    assert "create IAMRole/web" in recon("update", "--plan", tmp_path / "plan.json", "--yes").expect(0).out
