@@ -5,6 +5,21 @@ from reconciler.targets.aws.actions import iam_action
 from support.contract import all_examples, deployment_of
 from support.inventory import account_contents, agent_contents
 
+# By service, the argument that names what a call is authorised on. The first that a call has counts.
+RESOURCES = {
+    "iam": [
+        ("InstanceProfileName", "arn:aws:iam::1:instance-profile/{}"),
+        ("RoleName", "arn:aws:iam::1:role/{}"),
+        ("UserName", "arn:aws:iam::1:user/{}"),
+        ("PolicyName", "arn:aws:iam::1:policy/{}"),
+        ("PolicyArn", "{}"),
+        ("OpenIDConnectProviderArn", "{}"),
+        ("Url", "arn:aws:iam::1:oidc-provider/{}"),
+    ],
+    "s3": [("Bucket", "arn:aws:s3:::{}")],
+    "ssm": [("Name", "arn:aws:ssm:r:1:parameter{}"), ("Path", "arn:aws:ssm:r:1:parameter{}/")],
+}
+
 
 def pytest_generate_tests(metafunc):
     if "example" in metafunc.fixturenames:
@@ -14,12 +29,14 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture(scope="session")
 def recording_session():
-    """One session, so that service models load once. `calls` lists the IAM action of each call."""
+    """One session, so that service models load once. `calls` lists each call's IAM action and resource."""
     session = boto3.Session(aws_access_key_id="testing", aws_secret_access_key="testing")
     session.calls, session.keeps_clients = [], True
 
-    def record(model, **_):
-        session.calls.append(iam_action(model.service_model.service_name, model.name))
+    def record(model, params, **_):
+        service = model.service_model.service_name
+        resource = next((arn.format(params[name]) for name, arn in RESOURCES.get(service, ()) if name in params), "")
+        session.calls.append((iam_action(service, model.name), resource.replace("https://", "")))
 
     session.events.register("before-parameter-build", record)
     return session

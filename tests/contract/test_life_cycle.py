@@ -1,8 +1,8 @@
 """Every kind, through the direct target."""
 
 from reconciler import ApplyError
-from reconciler.engine.registry import all_kinds
-from reconciler.tasks.permissions import declared_actions
+from reconciler.tasks.permissions import policies
+from support.policies import allows
 
 
 def the_action(plan, example):
@@ -14,6 +14,10 @@ def the_action(plan, example):
 
 def described(plan):
     return [(action.id, action.verb, [change[:3] for change in action.changes]) for action in plan.changes]
+
+
+def denied(calls, policy):
+    return {call for call in calls if call[0] != "sts:GetCallerIdentity" and not allows(policy, *call)}
 
 
 def test_create_change_repair_and_delete(example, world):
@@ -50,12 +54,9 @@ def test_create_change_repair_and_delete(example, world):
     world.deployment(task).apply(destroy=True, lock=False)
     assert world.contents() == untouched
     if example.kind.provider.name == "aws":
-        declared = {type(each) for each in world.deployment(task).tasks}
-        to_plan = (
-            {"sts:GetCallerIdentity"} | declared_actions(all_kinds(), "sweep") | declared_actions(declared, "read")
-        )
-        assert planning_calls <= to_plan
-        assert applying_calls | set(world.session.calls) <= to_plan | declared_actions(declared, "write")
+        first, last = (policies(world.deployment(each).graph()) for each in (example.emulated(), task))
+        assert denied(planning_calls, first["plan"]) == denied(applying_calls, first["apply"]) == set()
+        assert denied(world.session.calls, first["apply"]) & denied(world.session.calls, last["apply"]) == set()
 
 
 def test_what_is_no_longer_declared_is_a_leftover_until_pruned(example, world):

@@ -1,4 +1,6 @@
-"""Small policy documents."""
+"""Small policy documents, and what one allows."""
+
+from fnmatch import fnmatchcase
 
 
 def document(*statements):
@@ -23,3 +25,14 @@ def policy(name, **fields):
 
 def role_policy(role, name, **fields):
     return {"kind": "IAMRolePolicy", "role": role, "name": name, **fields}
+
+
+def allows(policy, action, arn, owner=None):
+    """For the policies that `recon permissions` prints. `owner` is the one in the resource's mark."""
+    on_ours = {"StringEquals": {"aws:ResourceTag/recon:owner": owner}}
+    return any(
+        action in each["Action"]
+        and (each["Resource"] == "*" or any(fnmatchcase(arn, pattern) for pattern in each["Resource"]))
+        and each.get("Condition", on_ours) == on_ours
+        for each in policy["Statement"]
+    )
