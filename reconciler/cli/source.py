@@ -37,9 +37,10 @@ class Source(NamedTuple):
         def is_secret(name: str, value: str) -> bool:
             return name in graph.spec.secrets or any(value in secret for secret in in_secret_fields)
 
+        folder = plan_file.parent.resolve()  # `..` leads out of the real folder, and /tmp is a link on macOS
         return {
-            "files": [os.path.relpath(file, plan_file.parent) for file in self.files or ["recon.yaml"]],
-            "var_files": [os.path.relpath(file, plan_file.parent) for file in self.var_files],
+            "files": [os.path.relpath(file, folder) for file in self.files or ["recon.yaml"]],
+            "var_files": [os.path.relpath(file, folder) for file in self.var_files],
             "variables": {name: None if is_secret(name, value) else value for name, value in self.variables.items()},
             "lifecycle_overrides": self.lifecycle_overrides,
             "region": self.region,

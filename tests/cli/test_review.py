@@ -188,3 +188,10 @@ def test_a_saved_plan_and_a_var_file_may_lie_in_the_manifests_folder(aws, recon,
     (tmp_path / "prod.yaml").write_text("name: web")
     recon("diff", "-f", tmp_path, "--var-file", tmp_path / "prod.yaml", "--save", tmp_path / "plan.json").expect(2)
     assert "create IAMRole/web" in recon("update", "--plan", tmp_path / "plan.json", "--yes").expect(0).out
+
+
+def test_a_plan_saved_in_a_linked_folder_finds_its_manifest(aws, recon, tmp_path):
+    (tmp_path / "private/tmp").mkdir(parents=True)
+    (tmp_path / "tmp").symlink_to("private/tmp")
+    recon("diff", "-f", write_manifest(tmp_path, TASKS), "--save", tmp_path / "tmp/plan").expect(2)
+    recon("update", "--plan", tmp_path / "tmp/plan").expect(0)
