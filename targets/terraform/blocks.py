@@ -43,6 +43,8 @@ class Block(NamedTuple):
     suffix: str = ""
     import_id: Callable[[Any], str | None] | None = None
     """Given the live thing, this block's import id; None if that part does not exist yet."""
+    named_after: Task | None = None
+    """What gives the address, where several tasks may ask for this one resource."""
 
     @classmethod
     def of(cls, task: Task, **arguments: Any) -> Self:

@@ -42,7 +42,7 @@ class Terraform(FileTarget):
         super().__init__(graph, live)
         self._blocks: dict[str, dict[str, dict[str, Any]]] = {"data": defaultdict(dict), "resource": defaultdict(dict)}
         self._variables: dict[str, Any] = {}
-        self._imports: list[dict[str, str]] = []
+        self._imports: dict[str, str] = {}
         self._task: Task | None = None
         self._used: set[str] = set()
 
@@ -68,7 +68,7 @@ class Terraform(FileTarget):
             "provider": {name: self._encoded(body) for name, body in arguments.items() if body},
             "variable": dict(sorted(self._variables.items())),
             **{section: dict(sorted(blocks.items())) for section, blocks in self._blocks.items()},
-            "import": self._imports,
+            "import": [{"to": address, "id": import_id} for address, import_id in self._imports.items()],
             "output": outputs,
         }
         content = {section: blocks for section, blocks in module.items() if blocks}
@@ -87,17 +87,17 @@ class Terraform(FileTarget):
         self._task = task
         for block in render(task, self):
             self._used = set()
-            name, body = local_name(task, block.suffix), self._body(task, block)
-            if name in self._blocks["resource"][block.type]:
+            name, body = local_name(block.named_after or task, block.suffix), self._body(task, block)
+            if name in self._blocks["resource"][block.type] and not block.named_after:
                 raise ReconError(f"would share the address {block.type}.{name}", remedy="Rename one of the tasks.")
+            body = self._blocks["resource"][block.type].setdefault(name, body)
             if task.protect:
                 body["lifecycle"] = {**body.get("lifecycle", {}), "prevent_destroy": True}
-            self._blocks["resource"][block.type][name] = body
             self.emitted(task, f"{block.type}.{name}", self._used | set(body.get("depends_on", ())))
             live = self.live.get(task.task_id)
             if live and block.import_id and (import_id := block.import_id(live)):
                 place = f"@{task.region}" if task.region else ""
-                self._imports.append({"to": f"{block.type}.{name}", "id": self._template(escape(import_id + place))})
+                self._imports[f"{block.type}.{name}"] = self._template(escape(import_id + place))
 
     def _body(self, task: Task, block: Block) -> dict[str, Any]:
         body = {}

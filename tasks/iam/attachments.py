@@ -27,6 +27,8 @@ def _declared_policy(graph: Graph, arn: object) -> IAMPolicy | None:
 @terraform.render.register
 def _blocks(task: PrincipalPolicy, module: Terraform) -> Iterator[Block]:
     noun = task.holder_kind.noun
+    # Were attachments named after the task, moving one to another would detach it as well as attach it.
+    holder = task.holder_kind.unchecked(name=task.task_id.partition("/")[2].rpartition("/")[0])
     if task.policy_document:
         yield Block.of(task)
     for arn in dict.fromkeys(task.external_policies or ()):
@@ -37,11 +39,12 @@ def _blocks(task: PrincipalPolicy, module: Terraform) -> Iterator[Block]:
             return f"{live.holder}/{arn}" if arn in live.external_policies else None
 
         suffix = policy.name if policy else str(arn)
-        yield Block(f"aws_iam_{noun}_policy_attachment", {noun: task.holder, "policy_arn": arn}, suffix, import_id)
+        attachment = {noun: task.holder, "policy_arn": arn}
+        yield Block(f"aws_iam_{noun}_policy_attachment", attachment, suffix, import_id, holder)
     if task.settles_attachments(module.graph):
         arns = dict.fromkeys(arn for each in task.siblings(module.graph) for arn in each.external_policies or ())
         body = {f"{noun}_name": task.holder, "policy_arns": list(arns)}
-        yield Block(f"aws_iam_{noun}_policy_attachments_exclusive", body, import_id=lambda live: live.holder)
+        yield Block(f"aws_iam_{noun}_policy_attachments_exclusive", body, "", lambda live: live.holder, holder)
 
 
 def _attachments(template: CloudFormation) -> dict[str, dict[str, set[str]]]:

@@ -130,3 +130,11 @@ def test_order_protection_and_shared_things_reach_both_targets(tmp_path):
 def test_a_template_past_cloudformations_limit_is_refused(tmp_path):
     with pytest.raises(ReconError, match="501 resources"):
         Deployment(name="shop", tasks=[IAMUser(name=f"u{n}") for n in range(501)]).render("cloudformation", tmp_path)
+
+
+def test_an_attachments_address_does_not_depend_on_which_tasks_list_it(tmp_path):
+    for names in "b", "ab":
+        tasks = [role("web"), policy("own"), *(role_policy("web", name, external_policies=["own"]) for name in names)]
+        resources = emitted(tmp_path, "terraform", tasks)["resource"]
+        assert list(resources["aws_iam_role_policy_attachment"]) == ["web_own"]
+        assert list(resources["aws_iam_role_policy_attachments_exclusive"]) == ["web"]
