@@ -22,6 +22,9 @@ from reconciler.targets.aws.tags import tag_list
 from reconciler.targets.terraform import Block, Terraform, Tf
 from reconciler.tasks.aws import Tagged
 
+_CONFLICT_SECONDS = 60
+"""IAM may go on counting what has just been detached."""
+
 
 def iam_name(longest: int) -> Check:
     return matches(rf"[\w+=,.@-]{{1,{longest}}}", f"1 to {longest} letters, digits and _+=,.@-")
@@ -67,13 +70,16 @@ class IamTagged(Tagged):
         """On a live thing: undo whatever IAM would refuse its deletion for."""
 
     def delete(self, cloud: AwsCloud) -> None:
-        try:
-            self.api(cloud).call(f"delete_{self.noun}", self.selector())
-        except AwsError as error:
-            if error.code != "DeleteConflict":
-                raise
+        for _ in cloud.run.attempts(_CONFLICT_SECONDS):
+            try:
+                self.api(cloud).call(f"delete_{self.noun}", self.selector())
+                return
+            except AwsError as error:
+                if error.code != "DeleteConflict":
+                    raise
+                conflict = error
             self.let_go(cloud)
-            self.api(cloud).call(f"delete_{self.noun}", self.selector())
+        raise conflict
 
 
 @model

@@ -198,3 +198,11 @@ def test_what_others_hung_on_a_user_or_role_is_said_before_it_is_deleted(aws, tm
     key = iam.create_access_key(UserName="u")["AccessKey"]["AccessKeyId"]
     with pytest.raises(ReconError, match=key):
         deployment.plan(destroy=True)
+
+
+def test_a_deletion_waits_for_iam_to_see_what_was_detached(aws, tmp_path):
+    deployment = deployment_of(tmp_path, [role("r"), role_policy("r", "p", external_policies=[READ_ONLY])])
+    deployment.apply()
+    aws.wire.fail("iam:DeleteRole", "DeleteConflict", status=409, times=3)
+    deployment.apply(destroy=True)
+    assert aws.client("iam").list_roles()["Roles"] == []
