@@ -144,7 +144,7 @@ class Scope:
             return Pending(call, Cause(f"{name} is not declared, but a macro or a loop may declare it"))
         resolvers = {"Ref": "RefResolvers", "Fn::GetAtt": "Fn::GetAttResolvers"}.get(next(iter(call), ""))
         remedy = f"Declare it, or give its value under {resolvers}." if resolvers else "Declare it."
-        raise Fault(f"the template declares no {kind} {name!r}", suggest(name, choices, remedy))
+        raise Fault(f"the template declares no {kind} {name!r}", f"{suggest(name, choices)} {remedy}".strip())
 
     def _of_resource(self, call: dict[str, Any], name: str, attribute: str, supplied: Any) -> Any:
         declared = self.sources["Resources"]

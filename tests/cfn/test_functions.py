@@ -135,7 +135,7 @@ def test_unknown_values_stay_and_are_listed(expression, expected, cause):
         ("!Select [x, !Ref Names]", "whole number"),
         ("!FindInMap [Sizes, wbe, all]", "Did you mean 'web'"),
         ("!FindInMap [Size, web, all, DefaultValue: 1]", "no mapping 'Size'"),
-        ("!Ref Nmae", "Did you mean 'Name'"),
+        ("!Ref Nmae", "Did you mean 'Name'? Declare it, or give its value under RefResolvers."),
         ("!Sub '${HOME}'", "write ${!HOME}"),
         ("!Sub '${Names}'", "must be text, not a list"),
         ("!GetAtt Name.Arn", "no resource 'Name'"),
