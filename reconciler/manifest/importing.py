@@ -22,6 +22,7 @@ from reconciler.errors import Problem, ReconError
 from reconciler.manifest.survey import Selection, Survey
 
 Entry = dict[str, Any]
+_ID = re.compile(r"\b([a-z]+)-[0-9a-f]{8,17}\b")
 _TELLING_OUTPUTS = ("arn", "dns_name")
 """Text that equals one of these can only mean that thing."""
 
@@ -132,13 +133,22 @@ class _Writer:
 
     def _names(self) -> dict[Task, str]:
         names, used = {}, set()
-        by_id = {(thing.outputs or {}).get("id"): thing.name for thing in self.things}
+        by_id = {(thing.outputs or {}).get("id"): thing for thing in self.things}
+
+        def readable(found: re.Match[str]) -> str:
+            """In place of an id: the name of its thing, or else that thing's address or place."""
+            if not (thing := by_id.get(found[0])) or thing.name != found[0]:
+                return thing.name if thing else found[0]
+            known = {field.name: value for field, value in thing.set_fields()} | dict(thing.outputs or {})
+            telling = next(filter(None, map(known.get, ("cidr", "subnet", "vpc", "public_ip"))), None)
+            return f"{found[1]}-{_ID.sub(readable, telling.replace('/', '_'))}" if telling else found[0]
+
         for thing in sorted(self.things, key=lambda thing: str(thing.identity())):
             name = thing.name
             if Local in thing.fields()["name"].flags:  # the name is only a label, and so is ours to choose
                 ours = thing.mark and thing.mark.kind == type(thing).__name__ and not thing.parent_field()
                 name = thing.mark.task_id.partition("/")[2] if ours and thing.mark else name
-                name = re.sub(r"\b[a-z]+-[0-9a-f]{8,17}\b", lambda found: by_id.get(found[0], found[0]), name)
+                name = _ID.sub(readable, name)
                 name = stem = re.sub(r'[\x00-\x1f\x7f{}"\\$]+', "-", name).strip() or "unnamed"
                 scope = type(thing), self.survey.parent(thing)
                 for number in range(2, len(self.things) + 2):

@@ -13,7 +13,7 @@ from reconciler.errors import ReconError
 
 
 class Selection(NamedTuple):
-    """A thing must pass every filter that is set. Its unmarkable children come with it."""
+    """A thing must pass every filter that is set. Its children come with it."""
 
     kinds: Collection[str] = ()
     names: Collection[str] = ()
@@ -49,7 +49,7 @@ class Survey:
         """The things to import, read in full. Each that passes the filters and is left out is noted in `skipped`."""
         in_vpc = self._in_vpc() if self.selection.vpc else None
         taken: dict[Task, None] = {}
-        for thing in sorted(self.things, key=lambda thing: len(_with_ancestors(type(thing)))):
+        for thing in sorted(self.things, key=lambda thing: _depth(type(thing))):
             follows_parent = thing.parent_field() and (not thing.markable or self.parent(thing) in taken)
             if self.parent(thing) in taken if follows_parent else self._passes(thing, in_vpc):
                 if reason := self._reason_to_skip(thing):
@@ -94,7 +94,11 @@ class Survey:
         cloud, mark = self.run.cloud(type(thing)), thing.mark
         if mark and mark.owner != cloud.owner:
             return f"it belongs to the deployment {mark.owner}"
-        return thing.built_in() or thing.made_elsewhere(cloud)
+        if reason := thing.built_in() or thing.made_elsewhere(cloud):
+            return reason
+        # A stack takes its mark through an update of all that it holds, and its template may hold secrets.
+        is_unasked = not (mark or self._asked) and type(thing) is kind_named("Stack")
+        return "adopting it would deploy it again, so it takes --kind Stack" if is_unasked else ""
 
     def _targets(self, thing: Task) -> Iterator[Task]:
         return filter(None, (self.linked(link.kind, link.attribute, value) for link, value in live_links(thing)))
@@ -121,6 +125,11 @@ def _reachable(start: set[Task], neighbours: Callable[[Task], Iterable[Task]]) -
         found |= new
         pending += new
     return found
+
+
+def _depth(kind: type[Task]) -> int:
+    field = kind.parent_field()
+    return 1 + _depth(field.link.kind) if field and field.link else 0
 
 
 def _with_ancestors(kind: type[Task]) -> list[type[Task]]:

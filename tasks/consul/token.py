@@ -49,6 +49,13 @@ class ConsulToken(Grantee):
         is_legacy = self.raw.get("Legacy") or self.raw.get("Rules")
         return super().built_in() or ("it is a legacy token, which only an ACL task takes over" if is_legacy else "")
 
+    def made_elsewhere(self, cloud: ConsulCloud) -> str:
+        if self.mark:
+            return ""
+        if self.raw.get("ExpirationTime"):
+            return "it expires"
+        return "recon is running with it" if self.id == cloud.provider.caller() else ""
+
     def key(self) -> Any:
         """The token of an ACL may have the same name."""
         return (self.mark.kind if self.outputs and self.mark else type(self).__name__), self.name

@@ -143,7 +143,7 @@ class IAMAccessKey(AwsTask):
 
     @classmethod
     def read(cls, cloud: AwsCloud) -> Iterable[Self]:
-        """Only keys with a record: those that people made are never leftovers."""
+        """Only keys with a record: those that people made are never leftovers. An import lists them as skipped."""
 
         def recorded(user: IAMUser) -> list[Any]:
             ring = cls._keyring(cloud, user)
@@ -152,10 +152,21 @@ class IAMAccessKey(AwsTask):
         def has_ours(user: IAMUser) -> bool:
             return any(each.owner == cloud.owner for each in KeyRecord.all_in(user.raw.get("Tags", ())).values())
 
+        def unrecorded(user: IAMUser) -> list[Any]:
+            keys = cls._keyring(cloud, user).unrecorded()
+            return [cls._described(user, key["AccessKeyId"], key, None) for key in keys]
+
         to_exist = () if cloud.run.options.destroy else [task for task in cloud.declared(cls) if task.is_wanted]
         to_make = {tuple(cloud.run.resolve([cls._user_name(cloud, task), task.name])) for task in to_exist}
         found = (key for keys in in_parallel(recorded, filter(has_ours, cloud.all(IAMUser))) for key in keys)
-        return [key for key in found if key.outputs or key.key() not in to_make]
+        by_hand = (
+            key for keys in in_parallel(unrecorded, cloud.all(IAMUser) if cloud.importing else ()) for key in keys
+        )
+        return [*(key for key in found if key.outputs or key.key() not in to_make), *by_hand]
+
+    def made_elsewhere(self, cloud: AwsCloud) -> str:
+        by_hand = f"recon did not make this key of {self.user}; to manage it, declare it with `existing_id`"
+        return super().made_elsewhere(cloud) or ("" if self.mark else by_hand)
 
     @classmethod
     def _user_name(cls, cloud: AwsCloud, task: Self) -> Any:

@@ -103,3 +103,48 @@ def test_a_stacks_queue_is_skipped_whatever_the_host_in_its_url(aws, recon):
     template = {"Resources": {"Q": {"Type": "AWS::SQS::Queue", "Properties": {"QueueName": "jobs"}}}}
     aws.client("cloudformation").create_stack(StackName="old", TemplateBody=json.dumps(template))
     assert "SQSQueue jobs: the stack old owns it" in recon("import", "--kind=SQSQueue").expect(1).err
+
+
+def test_a_stack_is_imported_only_when_asked_for(account, recon):
+    result = recon("import")
+    assert "Stack/old" not in ids(result) and "Stack old: adopting it would deploy it again" in result.err
+    assert ids(recon("import", "--kind=Stack")) == ["Stack/old"]
+
+
+def test_a_key_made_by_hand_is_listed_as_skipped(aws, recon):
+    aws.client("iam").create_user(UserName="ann")
+    key = aws.client("iam").create_access_key(UserName="ann")["AccessKey"]["AccessKeyId"]
+    result = recon("import", "--name=ann")
+    assert ids(result) == ["IAMUser/ann"] and f"IAMAccessKey {key}: recon did not make this key of ann" in result.err
+
+
+def test_things_without_a_name_are_called_after_their_address_or_place(aws, recon):
+    ec2 = aws.client("ec2")
+    named = [{"ResourceType": "vpc", "Tags": [{"Key": "Name", "Value": "main"}]}]
+    vpc = ec2.create_vpc(CidrBlock="10.0.0.0/16", TagSpecifications=named)["Vpc"]["VpcId"]
+    subnet = ec2.create_subnet(VpcId=vpc, CidrBlock="10.0.1.0/24")["Subnet"]["SubnetId"]
+    table = ec2.create_route_table(VpcId=vpc)["RouteTable"]["RouteTableId"]
+    ec2.associate_route_table(RouteTableId=table, SubnetId=subnet)
+    assert set(ids(recon("import", "--vpc", vpc))) == {
+        "VPC/main",
+        "Subnet/subnet-10.0.1.0_24",
+        "RouteTable/rtb-main",
+        "RouteTableAssociation/subnet-10.0.1.0_24",
+    }
+
+
+def test_the_callers_token_and_one_that_expires_are_skipped(consul, recon):
+    consul.api("PUT", "/v1/acl/token", {"Description": "lasting"})
+    consul.api("PUT", "/v1/acl/token", {"Description": "brief", "ExpirationTTL": "1h"})
+    result = recon("import", "--consul")
+    assert ids(result) == ["ConsulToken/lasting"]
+    assert "brief: it expires" in result.err and "recon is running with it" in result.err
+
+
+def test_a_zone_that_passes_a_filter_brings_its_records(aws, recon):
+    route53 = aws.client("route53")
+    zone = route53.create_hosted_zone(Name="shop.example", CallerReference="1")["HostedZone"]["Id"]
+    record = {"Name": "www.shop.example", "Type": "A", "TTL": 60, "ResourceRecords": [{"Value": "192.0.2.1"}]}
+    changes = [{"Action": "CREATE", "ResourceRecordSet": record}]
+    route53.change_resource_record_sets(HostedZoneId=zone, ChangeBatch={"Changes": changes})
+    assert ids(recon("import", "--name=shop.*")) == ["DNSZone/shop.example", "DNSRecord/www.shop.example"]
