@@ -24,6 +24,11 @@ def _rule(rule: LifecycleRule) -> dict[str, Any]:
     return Tf.render(rule) | {"filter": {"and": parts} if "And" in shape else parts or {"prefix": ""}}
 
 
+def _has_a_guard(bucket: S3Bucket) -> bool:
+    block = bucket.public_access_block
+    return bool(block and any(is_on for _, is_on in block.set_fields()))
+
+
 @terraform.render.register
 def _(bucket: S3Bucket, module: Terraform) -> Iterator[Block]:
     def part(type_: str, field: str, body: dict[str, Any]) -> Block:
@@ -34,7 +39,13 @@ def _(bucket: S3Bucket, module: Terraform) -> Iterator[Block]:
 
     yield Block.of(bucket)
     if bucket.public_access_block:
-        yield part("public_access_block", "public_access_block", Tf.render(bucket.public_access_block))
+        guards = part("public_access_block", "public_access_block", Tf.render(bucket.public_access_block))
+        live: Any = module.live.get(bucket.task_id)
+        # An old bucket has no such setting, which reads as every guard off, and Terraform would fail to import it.
+        if not live or _has_a_guard(live):
+            yield guards
+        elif _has_a_guard(bucket):
+            yield guards._replace(import_id=None)
     if bucket.object_ownership:
         yield part("ownership_controls", "object_ownership", {"rule": {"object_ownership": bucket.object_ownership}})
     if bucket.encryption:

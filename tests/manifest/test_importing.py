@@ -148,3 +148,13 @@ def test_a_zone_that_passes_a_filter_brings_its_records(aws, recon):
     changes = [{"Action": "CREATE", "ResourceRecordSet": record}]
     route53.change_resource_record_sets(HostedZoneId=zone, ChangeBatch={"Changes": changes})
     assert ids(recon("import", "--name=shop.*")) == ["DNSZone/shop.example", "DNSRecord/www.shop.example"]
+
+
+def test_terraform_takes_over_an_old_bucket_that_has_no_public_access_block(aws, recon, terraform, tmp_path):
+    aws.client("s3").create_bucket(Bucket="old")
+    aws.client("s3").delete_public_access_block(Bucket="old")
+    manifest = tmp_path / "recon.yaml"
+    recon("import", "--kind=S3Bucket", "--out", manifest).expect(0)
+    recon("update", "-f", manifest, "--adopt", "--yes").expect(0)
+    recon("update", "-f", manifest, "--target=terraform", "--imports", "--out", tmp_path / "tf").expect(0)
+    assert terraform.changes_beyond_marks(tmp_path / "tf") == {}
