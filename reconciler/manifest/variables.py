@@ -8,7 +8,7 @@ from typing import Any
 
 from reconciler.documents import MAX_BYTES, MAX_DEPTH
 from reconciler.engine import Model, Parse, Verbatim
-from reconciler.engine.references import OPEN, escape, guard_end, map_texts, resolve
+from reconciler.engine.references import OPEN, escape, guard_end, is_known, map_texts, resolve
 from reconciler.errors import Path, Problem, ReconError, suggest
 from reconciler.manifest.sources import FileText
 
@@ -35,31 +35,40 @@ class Variables:
         self._growth = 0
 
     def declaration_problems(self) -> Iterator[Problem]:
-        """A slip in `{secret: true}` would make the value public."""
         for name, declaration in self.declared.items():
-            if not isinstance(declaration, dict) or is_secret(declaration):
-                continue
-            given = self.given.get(name)
-            if declaration.keys() <= {"secret", "default"} and "secret" in declaration:
-                yield Problem(
-                    "must be true; for a plain variable, write just its default", path=("variables", name, "secret")
-                )
-            elif not isinstance(given, dict | None):
-                remedy = "A secret is declared as {secret: true}."
-                yield Problem("is a mapping, but was given a single value", remedy, ("variables", name))
+            given, path = self.given.get(name), ("variables", name)
+            if is_secret(declaration):
+                yield from self._secret_problems(name, path)
+            elif isinstance(declaration, dict):  # a slip in `{secret: true}` would make the value public
+                if declaration.keys() <= {"secret", "default"} and "secret" in declaration:
+                    yield Problem("must be true; for a plain variable, write just its default", path=(*path, "secret"))
+                elif not isinstance(given, dict | None):
+                    remedy = "A secret is declared as {secret: true}."
+                    yield Problem("is a mapping, but was given a single value", remedy, path)
+            elif isinstance(declaration, list) and isinstance(given, str) and given.startswith("["):
+                yield Problem("is a list, but was given text that only looks like one", "Use --var-file.", path)
+
+    def _secret_problems(self, name: str, path: Path) -> Iterator[Problem]:
+        value = self._secret(name)
+        if isinstance(value, list | dict):
+            yield Problem("is a secret, which cannot be a list or a mapping", "Put its value in quotes.", path)
+        elif not is_known(_resolved(_text(value))):
+            remedy = "Join the parts where they are used."
+            yield Problem("can refer only to the environment and to plain variables", remedy, (*path, "default"))
+
+    def _secret(self, name: str) -> Any:
+        """A secret's value as manifest text. It may lack one: only the direct target needs it."""
+        if name in self.given:
+            return map_texts(self.given[name], escape)
+        known_before = len(self.problems)
+        default = self.expand(self.declared[name].get("default"), ("variables", name))
+        usable = len(self.problems) == known_before
+        del self.problems[known_before:]
+        return default if usable else None
 
     def secrets(self) -> dict[str, str | None]:
-        """A secret may lack its value: only the direct target needs one."""
-        found = {}
-        for name, declaration in self.declared.items():
-            if is_secret(declaration):
-                known_before = len(self.problems)
-                default = self.expand(declaration.get("default"), ())
-                usable = default is not None and len(self.problems) == known_before
-                del self.problems[known_before:]
-                value = self.given.get(name, _plain(_text(default)) if usable else None)
-                found[name] = None if value is None else _text(value)
-        return found
+        values = {name: self._secret(name) for name, declaration in self.declared.items() if is_secret(declaration)}
+        return {name: None if value is None else _plain(_text(value)) for name, value in values.items()}
 
     def expand_fields(self, cls: type[Model], values: Mapping[str, Any], path: Path = ()) -> dict[str, Any]:
         """Text with a structure of its own is parsed first, so that no variable can break out of its place."""
@@ -156,7 +165,11 @@ def _text(value: Any) -> str:
 
 def _plain(text: str) -> str:
     """Declared text for a place where nothing resolves references later."""
+    return str(_resolved(text))
+
+
+def _resolved(text: str) -> str:
     try:
-        return str(resolve(text, lambda reference: None))
+        return resolve(text, lambda reference: None)
     except ValueError:
         return text

@@ -205,3 +205,22 @@ def test_variables_that_nest_too_deep_are_refused(write):
 def test_tasks_with_no_name_are_called_by_their_kind(write):
     found = problems(write("name: shop\ntasks:\n- kind: IAMUser\n- kind: IAMUser\n"))
     assert [(each.line, each.task, each.path) for each in found] == [(n, "IAMUser", ("name",)) for n in (3, 4)]
+
+
+@pytest.mark.parametrize(
+    ("declared", "given", "words"),
+    [
+        ("{secret: true}", {"key": "CANARY"}, "cannot be a list or a mapping"),
+        ("{secret: true, default: 'user:${{ var.other }}'}", None, "can refer only to"),
+        ("[a]", "[a, CANARY]", "only looks like one"),
+    ],
+)
+def test_a_variable_that_would_be_sent_as_other_text_is_refused(write, declared, given, words):
+    manifest = write(f"name: a\nvariables:\n  other: {{secret: true}}\n  v: {declared}")
+    (problem,) = problems(manifest, variables={"v": given})
+    assert problem.line == 4 and words in problem.message and "CANARY" not in str(problem)
+
+
+@pytest.mark.parametrize("value", ["$", "a$${{ b.c }}$", "${{ var.other }}", "${{", "${{ $ }}"])
+def test_a_given_secret_is_plain_text(write, value):
+    assert load(write("name: a\nvariables: {v: {secret: true}}"), variables={"v": value}).secrets == {"v": value}
