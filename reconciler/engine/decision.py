@@ -36,6 +36,10 @@ class Decider:
         self.replacing = set(map(self.graph.full_id, self.options.replace))
         self.actions: dict[str, Action] = {}
         self.ownership = Ownership(run)
+        for task in map(self.graph.tasks.__getitem__, sorted(self.replacing)):
+            if not task.is_wanted or (run.focus is not None and task not in run.focus):
+                remedy = "It must be present, have a lifecycle that writes, and be within --only."
+                raise ReconError(located(task, Problem("cannot be replaced in this run", remedy)))
 
     def decide(self, task: Task) -> None:
         cloud = self.run.cloud(task)

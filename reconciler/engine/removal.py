@@ -62,7 +62,7 @@ class Removal:
         declared = [action for action in actions if action.wanted]
         deletions = [action for action in actions if action.deletes]
         yield from (problem for found in in_parallel(self._objections, deletions) for problem in found)
-        yield from (*self._still_used(deletions), *self._still_wanted(declared, deletions))
+        yield from (*self._still_used(deletions), *self._still_wanted(deletions))
         yield from (*self._in_the_way(declared), *self._stranded(declared), *self._too_many(actions))
 
     def _child_listings(self, parents: set[tuple[type[Task], str | None]]) -> Iterator[tuple[type[Task], str | None]]:
@@ -186,16 +186,18 @@ class Removal:
         waits = doomed.id in self.run.graph.needs.get(fate.id, ())
         return not waits and any(change.field == field.name for change in fate.changes)
 
-    def _still_wanted(self, declared: list[Action], deletions: list[Action]) -> Iterator[Problem]:
+    def _still_wanted(self, deletions: list[Action]) -> Iterator[Problem]:
         """A task may name a leftover by its id or ARN, as if it were something outside."""
         kinds = {type(action.subject) for action in deletions if not action.wanted}
-        for action in declared if kinds and not self.options.destroy else ():
-            cloud = self.run.cloud(action.subject)
-            for link, value in live_links(action.subject) if action.subject.is_wanted else ():
-                used = cloud.by_output(link.kind, link.attribute, value) if link.kind in kinds else None
+        for task in self.run.graph.tasks.values() if kinds and self.options.prune and not self.options.destroy else ():
+            for link, text in live_links(task) if task.is_wanted else ():
+                if link.kind not in kinds or self.run.graph.linked(text, link.kind):
+                    continue
+                cloud = self.run.cloud(task)
+                used = cloud.by_output(link.kind, link.attribute, self.run.resolve(text, task))
                 if used and (fate := self.known.get(identify(cloud, used))) and fate.deletes and not fate.wanted:
                     remedy = "Declare it again, perhaps with `lifecycle: Ignore`, or stop using it."
-                    yield Problem(f"would be pruned, but {action.id} still uses it", remedy, task=fate.id)
+                    yield Problem(f"would be pruned, but {task.task_id} still uses it", remedy, task=fate.id)
 
     def _in_the_way(self, declared: list[Action]) -> Iterator[Problem]:
         for action, identity in displaced(self.run, declared):

@@ -255,3 +255,9 @@ def test_a_leftover_that_a_task_names_by_its_arn_is_not_pruned(aws, run):
     assert "IAMRolePolicy/web/p still uses it" in run(tasks, "update", "--yes", "--prune").expect(1).err
     assert aws.wire.writes == []
     run(tasks, "delete", "--yes").expect(0)
+
+
+@pytest.mark.parametrize(("fields", "options"), [({"lifecycle": "Ignore"}, []), ({}, ["--only=IAMRole/other"])])
+def test_a_replacement_that_would_not_happen_is_an_error(run, fields, options):
+    error = run([role("web", **fields), role("other")], "diff", "--replace=IAMRole/web", *options).expect(1).err
+    assert "IAMRole/web: cannot be replaced" in error
