@@ -1,7 +1,6 @@
 """Calls to one AWS service, with recon's rules for retrying in place of botocore's."""
 
 import logging
-import random
 import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
@@ -12,25 +11,22 @@ from botocore.parsers import ResponseParserError
 
 from reconciler.engine.failures import Denied, Unclear
 from reconciler.engine.run import Run
-from reconciler.engine.secrets import redact
 from reconciler.errors import ReconError
 from reconciler.targets.aws.actions import iam_action
 from reconciler.targets.aws.replies import DENIED, THROTTLED, AwsError, seconds_to_pass
 from reconciler.targets.aws.wire_logs import without_wire_logs
 from reconciler.targets.pacer import Pacer
+from reconciler.targets.retries import FAULT_SECONDS, THROTTLED_SECONDS, Retries
 
 log = logging.getLogger("reconciler.aws")
 
 _READS = ("get_", "list_", "describe_", "head_", "validate_")
 _REMOVALS = ("delete_", "detach_", "remove_", "revoke_", "disassociate_", "release_", "terminate_", "deregister_")
 _MAKERS = ("create_", "allocate_", "run_", "import_", "execute_")
-_THROTTLED_SECONDS = 600
-_FAULT_SECONDS = 30
 _UNREACHABLE_SECONDS = 2
 LOST_REPLY_PATIENCE = 10
 """How long to look for something whose create got no reply, before creating it again."""
 _REFUSED_PATIENCE = 2
-_QUIET_SECONDS = 5
 _last_status = ContextVar("last_status", default=0)
 
 
@@ -103,9 +99,8 @@ class Client:
         reading, removing = operation.startswith(_READS), operation.startswith(_REMOVALS)
         if repeatable is None:
             repeatable = not operation.startswith(_MAKERS) or operation.endswith("_tags")
-        first_failure: dict[float, float] = {}
+        retries = Retries(self._sleep, self._run.tell)
         doubt = 0  # the longest patience that an earlier try of this write has earned
-        pause, told = 0.05, False
         while True:
             sent = self._pacer.wait_turn()
             self._sleep(0) if reading else self._before_write()
@@ -125,15 +120,7 @@ class Client:
             if patience == doubt == LOST_REPLY_PATIENCE:
                 raise Unclear(error.problems[0].message)
             doubt = 0 if reading else max(doubt, patience)
-            now = time.monotonic()
-            if (waited := now - first_failure.setdefault(seconds, now)) >= seconds:
-                raise error
-            if waited >= _QUIET_SECONDS and not told:
-                told = True
-                self._run.tell(f"{error.problems[0].message}; trying again for up to {seconds:.0f} s")
-            log.debug("trying again: %s", redact(error.problems[0].message))
-            self._sleep(pause * random.uniform(0.5, 1))
-            pause = min(pause * 2, 4)
+            retries.pause_or_raise(error, seconds)
 
     def _try(self, operation: str, request: Mapping[str, Any], sent: float) -> Any:
         """The reply, or a _Setback."""
@@ -148,15 +135,15 @@ class Client:
                 return _Setback(_not_assumed(caught.operation_name, caught.response.get("Error", {})))
             return self._refused(action, caught.response, sent)
         except botocore_errors.SSLError as caught:  # before any call has worked, it is the certificate
-            passing = (_FAULT_SECONDS, LOST_REPLY_PATIENCE) if self._reached else ()
+            passing = (FAULT_SECONDS, LOST_REPLY_PATIENCE) if self._reached else ()
             return _Setback(ReconError(f"{action} failed: {caught}"), *passing)
         except botocore_errors.ConnectionError as caught:
             error = ReconError(f"{action} failed: {caught}", remedy="Check the network and AWS_ENDPOINT_URL.")
-            return _Setback(error, _FAULT_SECONDS if self._reached else _UNREACHABLE_SECONDS)
+            return _Setback(error, FAULT_SECONDS if self._reached else _UNREACHABLE_SECONDS)
         except (botocore_errors.HTTPClientError, botocore_errors.IncompleteReadError, ResponseParserError) as caught:
             unreadable = f"HTTP {_last_status.get()} with a body that could not be read"
             said = unreadable if isinstance(caught, ResponseParserError) else f"no reply: {caught}"
-            return _Setback(ReconError(f"{action} got {said}"), _FAULT_SECONDS, LOST_REPLY_PATIENCE)
+            return _Setback(ReconError(f"{action} got {said}"), FAULT_SECONDS, LOST_REPLY_PATIENCE)
         except (botocore_errors.BotoCoreError, ValueError) as caught:
             return _Setback(explained(caught, action))
         self._reached = True
@@ -169,11 +156,11 @@ class Client:
         refusal = AwsError(action, detail.get("Code") or "", detail.get("Message") or "")
         if refusal.code in THROTTLED or status == 429:
             self._pacer.throttled(sent)
-            return _Setback(refusal, _THROTTLED_SECONDS)
+            return _Setback(refusal, THROTTLED_SECONDS)
         if refusal.code in DENIED:
             return _Setback(_denial(action, refusal))
         if (status >= 500 and status != 501) or refusal.code == "RequestTimeout":
-            return _Setback(refusal, _FAULT_SECONDS, _REFUSED_PATIENCE if status == 503 else LOST_REPLY_PATIENCE)
+            return _Setback(refusal, FAULT_SECONDS, _REFUSED_PATIENCE if status == 503 else LOST_REPLY_PATIENCE)
         return _Setback(refusal)
 
 

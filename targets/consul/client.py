@@ -2,7 +2,6 @@
 
 import json
 import logging
-import random
 import re
 import time
 from collections.abc import Callable
@@ -13,16 +12,16 @@ import urllib3
 from urllib3 import exceptions as http_errors
 
 from reconciler.engine.failures import Denied, Unclear
+from reconciler.engine.run import Run
 from reconciler.errors import ReconError
 from reconciler.targets.consul.replies import NotFound, UnknownToken
 from reconciler.targets.consul.settings import Connection
 from reconciler.targets.pacer import Pacer
+from reconciler.targets.retries import FAULT_SECONDS, THROTTLED_SECONDS, Retries
 
 log = logging.getLogger("reconciler.consul")
 
 _CONNECTIONS = 48  # an agent allows one client 100 or 200
-_THROTTLED_SECONDS = 600
-_FAULT_SECONDS = 30
 _UNREACHABLE_SECONDS = 1
 # Consul answers most bad requests with 500, as it does a lost leader. Only the text tells them apart.
 _PERMANENT = re.compile(
@@ -35,16 +34,12 @@ _PERMANENT = re.compile(
 class Client:
     """Raises only ReconError. Every write is safe to repeat, as Consul refuses a name or an accessor twice."""
 
-    def __init__(
-        self,
-        connection: Connection,
-        sleep: Callable[[float], None] = time.sleep,
-        before_write: Callable[[], None] = lambda: None,
-        timeout: float = 30,
-    ) -> None:
-        self._connection, self._sleep, self._before_write = connection, sleep, before_write
+    def __init__(self, run: Run, connection: Connection, timeout: float = 30, stoppable: bool = True) -> None:
+        self._connection, self._tell = connection, run.tell
+        self._sleep: Callable[[float], None] = run.sleep if stoppable else time.sleep
+        self._before_write: Callable[[], None] = run.before_write if stoppable else lambda: None
         self._where = f"Consul at {connection.url}"
-        self._pacer = Pacer(sleep)
+        self._pacer = Pacer(self._sleep)
         self._reached = False
         self._headers = urllib3.make_headers(basic_auth=connection.basic_auth or None, user_agent="recon")
         limits = urllib3.Timeout(connect=5, read=timeout)
@@ -69,8 +64,7 @@ class Client:
         url = f"{self._connection.url}/v1/{path}?{urlencode({**self._connection.query, **query})}".rstrip("?")
         token = token or self._connection.token
         headers = self._headers | ({"X-Consul-Token": token} if token else {})
-        first_failure: dict[float, float] = {}
-        may_have_happened, pause = False, 0.05
+        retries, may_have_happened = Retries(self._sleep, self._tell), False
         while True:
             sent = self._pacer.wait_turn()
             self._before_write() if writing else self._sleep(0)
@@ -89,18 +83,13 @@ class Client:
                 error, seconds = self._refusal(action, reply.status, said, bool(token)), 0
                 if reply.status == 429 or "rate limit exceeded" in said:
                     self._pacer.throttled(sent)
-                    seconds = _THROTTLED_SECONDS
+                    seconds = THROTTLED_SECONDS
                 elif reply.status in (502, 503, 504) or (reply.status == 500 and not _PERMANENT.search(said)):
-                    seconds = 0 if isinstance(error, Denied | UnknownToken) else _FAULT_SECONDS
+                    seconds = 0 if isinstance(error, Denied | UnknownToken) else FAULT_SECONDS
                     may_have_happened |= writing
                 elif may_have_happened and "already" in said:
                     raise Unclear(f"{action} clashed, perhaps with its own first try")
-            now = time.monotonic()
-            if now - first_failure.setdefault(seconds, now) >= seconds:
-                raise error
-            log.debug("%s will be tried again", action)
-            self._sleep(pause * random.uniform(0.5, 1))
-            pause = min(pause * 2, 4)
+            retries.pause_or_raise(error, seconds)
 
     def _decoded(self, action: str, data: bytes) -> Any:
         try:
@@ -111,7 +100,7 @@ class Client:
 
     def _patience(self, caught: Exception) -> float:
         if self._reached:
-            return _FAULT_SECONDS
+            return FAULT_SECONDS
         return 0 if isinstance(caught, http_errors.SSLError) else _UNREACHABLE_SECONDS
 
     def _unanswered(self, action: str, caught: Exception) -> ReconError:

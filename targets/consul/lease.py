@@ -18,7 +18,7 @@ TTL = "29s"  # longer than a holder trusts a renewal; Consul ends a session afte
 class SessionLease(Lease):
     def __init__(self, provider: "ConsulProvider", wait: float) -> None:
         super().__init__(provider.run, wait)
-        self._client = Client(provider.connection, timeout=10)
+        self._client = Client(provider.run, provider.connection, timeout=10, stoppable=False)
         self._key = f"recon/{provider.run.graph.spec.name}/lease"
         self._session = ""
         needed = f'key "{self._key}" {{ policy = "write" }} and session_prefix "" {{ policy = "write" }}'

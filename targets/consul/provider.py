@@ -56,7 +56,7 @@ class ConsulProvider(Provider):
     def client(self) -> "Client":
         from reconciler.targets.consul.client import Client
 
-        return self._once("client", lambda: Client(self.connection, self.run.sleep, self.run.before_write))
+        return self._once("client", lambda: Client(self.run, self.connection))
 
     def cloud(self, region: str | None) -> "ConsulCloud":
         return ConsulCloud(self, region)

@@ -182,7 +182,7 @@ def test_a_role_that_cannot_be_assumed_is_not_blamed_on_the_call_that_needed_it(
 
 
 def test_a_reply_that_cannot_be_parsed_is_reported_with_its_status(aws, tmp_path, monkeypatch):
-    monkeypatch.setattr("reconciler.targets.aws.client._FAULT_SECONDS", 0)
+    monkeypatch.setattr("reconciler.targets.aws.client.FAULT_SECONDS", 0)
     aws.wire.reply("sts:GetCallerIdentity", "upstream broke", status=502, times=ALWAYS)
     with pytest.raises(ReconError, match="GetCallerIdentity got HTTP 502 with a body"):
         deployment_of(tmp_path, [role("a")]).plan()

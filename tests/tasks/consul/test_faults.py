@@ -53,6 +53,13 @@ def test_a_lost_leader_is_waited_for_and_a_bad_request_is_not(shop):
     assert shop.wire.count("consul:PUT /v1/acl/role") == 1
 
 
+def test_a_long_wait_says_what_it_is_for(shop, monkeypatch):
+    monkeypatch.setattr("reconciler.targets.retries.QUIET_SECONDS", 0)
+    shop.wire.fail("consul:PUT /v1/acl/policy", "No cluster leader", status=500, times=3)
+    said = shop.declare(services(1)[0]).run("update", "--yes").err
+    assert said.count("No cluster leader; trying again for up to 30 s") == 1
+
+
 def test_a_create_that_arrives_after_the_next_run_makes_no_second_token(shop):
     held = []
     shop.wire.intercept("consul:PUT /v1/acl/token", lambda request, forward: held.append((request, forward)))
