@@ -105,9 +105,11 @@ class AwsProvider(Provider):
     def client(self, service: str, region: str | None = None) -> "Client":
         def make() -> "Client":
             from reconciler.targets.aws.client import Client
-            from reconciler.targets.aws.session import make_client
+            from reconciler.targets.aws.session import make_client, share_tls
 
-            return Client(self.run, self._client_maker.submit(make_client, self.session, service, place).result())
+            made = self._client_maker.submit(make_client, self.session, service, place).result()
+            share_tls(made, self._once)
+            return Client(self.run, made)
 
         place = region or self.regions()[0]
         return self._once((service, place), make)

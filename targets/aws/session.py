@@ -1,5 +1,6 @@
 """Sessions and clients."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,11 +10,13 @@ from botocore.credentials import AssumeRoleCredentialFetcher, CredentialProvider
 from botocore.exceptions import BotoCoreError, NoCredentialsError
 from botocore.handlers import json_decode_template_body
 
+from reconciler.engine.cloud import Memo
 from reconciler.engine.scheduler import THREADS_PER_LANE
 from reconciler.targets.aws.client import explained
 from reconciler.targets.aws.models import model_loader
 from reconciler.targets.aws.provider import AwsSettings
 from reconciler.targets.aws.sifting import sift
+from reconciler.targets.tls import loading_once
 
 # botocore would re-send a create whose reply was lost, so its retries are off.
 _CONFIG = Config(
@@ -60,6 +63,13 @@ def make_client(session: Any, service: str, region: str) -> Any:
     if service == "iam":
         client.meta.events.register("before-parse.iam.GetAccountAuthorizationDetails", sift)
     return client
+
+
+def share_tls(client: Any, once: Memo) -> None:
+    """Give a session's clients the first one's TLS context. botocore still decides what is trusted."""
+    with suppress(AttributeError, KeyError):  # there is no public way in, and a client without it is only slower
+        options = client._endpoint.http_session._manager.connection_pool_kw
+        options["ssl_context"] = once("tls", partial(loading_once, options["ssl_context"]))
 
 
 def _assuming(source: Any, role_arn: str, region: str | None) -> Any:

@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import ssl
 import time
 from collections.abc import Callable
 from typing import Any
@@ -18,6 +19,7 @@ from reconciler.targets.consul.replies import NotFound, UnknownToken
 from reconciler.targets.consul.settings import Connection
 from reconciler.targets.pacer import Pacer
 from reconciler.targets.retries import FAULT_SECONDS, THROTTLED_SECONDS, Retries
+from reconciler.targets.tls import loading_once
 
 log = logging.getLogger("reconciler.consul")
 
@@ -43,9 +45,10 @@ class Client:
         self._reached = False
         self._headers = urllib3.make_headers(basic_auth=connection.basic_auth or None, user_agent="recon")
         limits = urllib3.Timeout(connect=5, read=timeout)
-        self._http = urllib3.PoolManager(
-            maxsize=_CONNECTIONS, block=True, retries=False, timeout=limits, **connection.tls
-        )
+        tls = dict(connection.tls)
+        if tls.get("cert_reqs") == "CERT_REQUIRED" and not (tls["ca_certs"] or tls["ca_cert_dir"]):
+            tls["ssl_context"] = loading_once(ssl.create_default_context())  # the system's CAs are slow to load
+        self._http = urllib3.PoolManager(maxsize=_CONNECTIONS, block=True, retries=False, timeout=limits, **tls)
 
     def get(self, path: str, token: str | None = None) -> Any:
         return self.call("GET", path, token=token)

@@ -1,5 +1,6 @@
 """A keep-alive HTTP server on a free loopback port, around one function from request to reply."""
 
+import ssl
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -10,14 +11,16 @@ from support.messages import Request
 class Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, answer):
-        """`answer` gives a Reply, or None to hang up."""
+    def __init__(self, answer, tls=None):
+        """`answer` gives a Reply, or None to hang up. `tls` is an SSL context with a certificate for localhost."""
         super().__init__(("127.0.0.1", 0), _Handler)
         self.answer = answer
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.url = f"{'https://localhost' if tls else 'http://127.0.0.1'}:{self.server_address[1]}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
 
     def handle_error(self, request, client_address):
-        if not isinstance(sys.exception(), ConnectionError):  # tests kill clients mid-call
+        if not isinstance(sys.exception(), ConnectionError | ssl.SSLError):  # tests kill clients mid-call
             super().handle_error(request, client_address)
 
 

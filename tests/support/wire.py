@@ -35,13 +35,13 @@ class _Script:
 
 
 class Wire:
-    def __init__(self, upstream):
+    def __init__(self, upstream, tls=None):
         self._upstream_port = urlsplit(upstream).port
         self._idle = deque()
         self._lock = threading.Condition()
         self._in_flight = 0
         self.reset()
-        self._server = Server(self._answer)
+        self._server = Server(self._answer, tls)
         self.url = self._server.url
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
 

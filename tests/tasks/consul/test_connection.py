@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import ssl
 
 import pytest
 from urllib3.exceptions import InsecureRequestWarning
@@ -37,6 +38,12 @@ def test_tls_is_verified_and_takes_a_client_certificate(start_consul, recon, tmp
     assert "cannot read" in diff(1, ca_file="gone.pem")
     with pytest.warns(InsecureRequestWarning):
         diff(0, ca_file=None, verify=False)
+    monkeypatch.setenv("SSL_CERT_FILE", str(agent.ca_file))  # as if the system trusted it
+    loads, load = [], ssl.SSLContext.load_cert_chain
+    monkeypatch.setattr(ssl.SSLContext, "load_cert_chain", lambda *given: loads.append(load(*given)))
+    diff(0, ca_file=None)
+    assert len(loads) == 1  # a second, during another connection's handshake, would crash OpenSSL
+    assert "certificate" in diff(1, ca_file=None, tls_server_name="other.example")
 
 
 def test_the_section_wins_over_the_environment_and_its_token_stays_secret(shop, monkeypatch, tmp_path):
