@@ -56,7 +56,7 @@ class Stack(Tagged):
     types = (Cfn("AWS::CloudFormation::Stack"), Tf("aws_cloudformation_stack", lambda live: live.deployed.id))
     replaces_within = True
     permissions = Permissions(
-        sweep="DescribeStacks ListStacks",
+        sweep="DescribeStacks ListStacks ListStackResources",
         read="GetTemplate GetTemplateSummary DescribeStackEvents s3:GetObject s3:GetBucketLocation ssm:GetParameters",
         write="CreateStack UpdateStack DeleteStack UpdateTerminationProtection CreateChangeSet DescribeChangeSet"
         " ExecuteChangeSet DeleteChangeSet ListChangeSets TagResource UntagResource iam:PassRole s3:PutObject"

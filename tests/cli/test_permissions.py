@@ -6,7 +6,7 @@ import pytest
 
 from support import ROOT
 from support.contract import write_manifest
-from support.policies import allow, allows, role, role_policy
+from support.policies import allow, allows, policy, role, role_policy
 
 ROLE = "arn:aws:iam::123456789012:role/"
 
@@ -46,8 +46,8 @@ def test_other_buckets_are_out_of_reach(policies):
     plan, apply = policies({"kind": "S3Bucket", "name": "logs"}, stack).values()
     buckets = "logs", "templates", "uploads", "payroll"
 
-    def reached(policy, action):
-        return [name for name in buckets if allows(policy, action, f"arn:aws:s3:::{name}/key")]
+    def reached(printed, action):
+        return [name for name in buckets if allows(printed, action, f"arn:aws:s3:::{name}/key")]
 
     assert reached(plan, "s3:GetObject") == ["templates"]
     assert reached(apply, "s3:GetObject") == ["templates", "uploads"]
@@ -61,3 +61,16 @@ def test_a_large_manifests_policy_fits_a_role(recon, tmp_path):
     assert len(json.dumps(apply, separators=(",", ":"))) <= 10_240
     assert allows(apply, "iam:CreateRole", f"{ROLE}demo-job-299")
     assert not allows(apply, "iam:CreateRole", f"{ROLE}admin")
+
+
+def test_the_plan_policy_covers_a_check_of_what_cloudformation_deployed(aws, recon, tmp_path):
+    """A managed policy has no tags there, and is known through its stack."""
+    manifest = write_manifest(tmp_path, [policy("read")])
+    recon("update", "-f", manifest, "--target=cloudformation", "--out", tmp_path / "out").expect(0)
+    template = (tmp_path / "out/template.json").read_text()
+    aws.client("cloudformation").create_stack(StackName="shop", TemplateBody=template)
+    aws.wire.clear()
+    recon("diff", "-f", manifest).expect(0)
+    plan = recon("permissions", "-f", manifest, "--for=plan").expect(0).json
+    calls = {call for call in aws.wire.calls if call.startswith(("iam:", "cloudformation:"))}
+    assert "cloudformation:ListStackResources" in calls and all(allows(plan, call, "") for call in calls)
