@@ -173,8 +173,10 @@ class Removal:
             for action in self._doomed(cloud, thing, field):
                 if not self._lets_go(identity, field, action):
                     user, remedy = self._obstacle(identity, thing)
-                    if fate and fate.wanted and Immutable not in field.flags:
-                        remedy = f"Point its {field.name} elsewhere, such as at a successor with a new name."
+                    if fate and fate.wanted and action.verb == "replace":
+                        remedy = f"Pass --replace {user} too, or rename this task and pass --prune."
+                    elif fate and fate.wanted and Immutable not in field.flags:
+                        remedy = f"Point its {field.name} elsewhere."
                     yield located(action.subject, Problem(f"cannot be deleted while {user} uses it", remedy))
 
     def _lets_go(self, user: Identity, field: Field, doomed: Action) -> bool:

@@ -242,6 +242,8 @@ def test_a_boundary_goes_only_once_its_role_has_let_go(aws, run):
     for tasks, option in (capped, "--replace=IAMPolicy/cap"), ([role("web", description="new")], "--prune"):
         assert "while IAMRole/web uses it" in run(tasks, "update", "--yes", option).expect(1).err
         assert aws.wire.writes == []
+    assert "--replace IAMRole/web too" in run(capped, "diff", "--replace=IAMPolicy/cap").expect(1).err
+    run(capped, "update", "--yes", "--replace=IAMPolicy/cap", "--replace=IAMRole/web").expect(0)
     run([role("web", permissions_boundary="new"), policy("new")], "update", "--yes", "--prune", "--no-lock").expect(0)
     assert aws.wire.writes == ["iam:CreatePolicy", "iam:PutRolePermissionsBoundary", "iam:DeletePolicy"]
 
