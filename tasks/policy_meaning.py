@@ -26,13 +26,14 @@ def listed(value: Any) -> list[Any]:
 
 def same_meaning(wanted: Any, actual: Any) -> bool:
     ours, theirs = _statements(wanted, actual)
-    return _header(wanted) == _header(actual) and ours.keys() == theirs.keys()
+    our_header, their_header = _headers(wanted, actual)
+    return our_header == their_header and ours.keys() == theirs.keys()
 
 
 def changed_lines(before: Any, after: Any) -> Iterator[str]:
     """Each statement that changed, and within it each fact that came or went."""
     if before and after:
-        old_header, new_header = _header(before), _header(after)
+        old_header, new_header = _headers(before, after)
         yield from (f"- {key} {value}" for key, value in sorted(old_header.items() - new_header.items()))
         yield from (f"+ {key} {value}" for key, value in sorted(new_header.items() - old_header.items()))
     for old, new in _changed_statements(before, after):
@@ -70,13 +71,13 @@ def widening(before: Any, after: Any) -> Iterator[str]:
             yield f"changes the limits on: {_summary(new, most=2)}"
 
 
-def _header(document: Any) -> dict[str, str]:
-    header = {}
-    if "${" in json.dumps(document):  # the version decides only whether this is a variable
-        header["Version"] = str(document.get("Version", "2008-10-17"))
-    if (name := str(document.get("Id", ""))) and not name.endswith("/SQSDefaultPolicy"):
-        header["Id"] = name
-    return header
+def _headers(*documents: Any) -> Iterator[dict[str, str]]:
+    has_variables = "${" in json.dumps(documents)  # the version decides only whether this is a variable
+    for document in documents:
+        header = {"Version": str(document.get("Version", "2008-10-17"))} if has_variables else {}
+        if (name := str(document.get("Id", ""))) and not name.endswith("/SQSDefaultPolicy"):
+            header["Id"] = name
+        yield header
 
 
 def _statements(*documents: Any) -> list[dict[frozenset[Fact], Statement]]:

@@ -82,6 +82,11 @@ def test_equal_documents_grant_the_same_and_new_grants_are_called_out(before, af
     assert granted(after) <= granted(before) or list(widening(before, after))
 
 
+def test_a_new_variable_is_no_change_of_version():
+    lines = list(changed_lines(allow(resource="home"), allow(resource="home/${aws:username}")))
+    assert lines[1:] == ["-   Resource home", "+   Resource home/${aws:username}"]
+
+
 def test_a_diff_shows_only_what_changed():
     other = {"Effect": "Deny", "Action": "ec2:*", "Resource": "*"}
     before, after = (document(other, allow(actions)["Statement"][0]) for actions in (["a:x", "a:y"], ["a:x", "b:*"]))
