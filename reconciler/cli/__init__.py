@@ -1,5 +1,6 @@
 """The `recon` command: a thin client of the library."""
 
+import ctypes
 import gc
 import os
 import signal
@@ -11,6 +12,8 @@ import click
 from reconciler import __version__
 from reconciler.cli.console import report
 from reconciler.errors import Problem, ReconError
+
+_M_ARENA_MAX = -8
 
 # Each command is `command` in the module of its name, and is imported only to run.
 COMMANDS = {
@@ -74,9 +77,16 @@ def _defect(error: Exception) -> Problem:
     return Problem(redact(f"unexpected {error!r}"), f"This is a defect in recon, at {where}.")
 
 
+def _share_one_heap() -> None:
+    """glibc gives threads heaps of their own, and what one has freed no other can use."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 1)
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a cancelled job stops as after Ctrl-C
     gc.set_threshold(200_000)  # start-up makes many objects and little garbage
+    _share_one_heap()
     status = run()
     sys.stdout.flush()
     sys.stderr.flush()
