@@ -1,6 +1,7 @@
 """AWS::CloudFormation::Init: what cfn-init sets up on a machine."""
 
 import base64
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
@@ -19,6 +20,16 @@ class Meta(Name):
     @staticmethod
     def habit(name: str) -> str:
         return name[0] + pascal_case(name)[1:]
+
+
+def _with_types_kept(content: Any) -> Any:
+    """CloudFormation hands cfn-init every number and boolean as text, unless the JSON is written out for it."""
+
+    def is_all_text(value: Any) -> bool:
+        items = list(value.values()) if isinstance(value, Mapping) else value
+        return all(map(is_all_text, items)) if isinstance(items, list) else isinstance(value, str)
+
+    return content if is_all_text(content) else json.dumps(content, indent=2, ensure_ascii=False) + "\n"
 
 
 @model
@@ -54,9 +65,11 @@ class InitUser(Model):
 class InitFile(Model):
     """A file, written from `content` or fetched from `source`."""
 
-    content: Annotated[str | Mapping[str, Any] | None, "Its text, a mapping to write as JSON, or a link's target."] = (
-        None
-    )
+    content: Annotated[
+        str | Mapping[str, Any] | None,
+        Meta("", _with_types_kept),
+        "Its text, a mapping to write as JSON, or a link's target.",
+    ] = None
     source: Annotated[str | None, "The URL to fetch it from."] = None
     encoding: Annotated[Literal["plain", "base64"] | None, "How `content` is written."] = None
     mode: Annotated[str | None, _MODE, "Six octal digits: 000644 for a file, 120644 for a link."] = None

@@ -59,6 +59,17 @@ def test_the_web_servers_bucket_is_private_and_holds_the_page(aws, recon):
     assert b"It works" in s3.get_object(**bucket, Key="index.html")["Body"].read()
 
 
+def test_a_json_file_keeps_its_numbers_booleans_and_nulls(tmp_path):
+    content = {"interval": 60, "logs": [{"on": True, "filter": None}], "region": 'in "${{ aws.region }}"'}
+
+    (resource,) = resolved(
+        deployment_of(tmp_path, [instance(root_volume=ROOT, **with_file(content=content))]), tmp_path
+    ).values()
+
+    written = resource["Metadata"][INIT]["config"]["files"]["/etc/motd"]["content"]
+    assert json.loads(written) == {**content, "region": 'in "eu-west-1"'}
+
+
 def test_every_key_gets_the_name_that_cfn_init_reads(tmp_path):
     config = {
         "packages": {"yum": {"httpd": []}, "rpm": {"epel": "https://example.com/epel.rpm"}},
