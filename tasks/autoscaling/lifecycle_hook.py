@@ -9,6 +9,7 @@ from reconciler.engine import (
     Output,
     Problem,
     Required,
+    Task,
     To,
     between,
     in_parallel,
@@ -89,15 +90,23 @@ class LifecycleHook(AwsTask):
 
     @classmethod
     def read(cls, cloud: AwsCloud) -> Iterable[Self]:
-        """There is no listing across groups."""
+        """There is no listing across groups, so only those are asked where the answer can change the plan."""
 
         def hooks(group: AutoScalingGroup) -> list[Any]:
             return cls.api(cloud).pages("describe_lifecycle_hooks", "LifecycleHooks", AutoScalingGroupName=group.name)
 
-        def matters(group: AutoScalingGroup) -> bool:
-            is_ours = group.mark and group.mark.owner == cloud.owner
-            return bool(cloud.importing or is_ours or group.name in cloud.wanted(AutoScalingGroup))
+        def name_of(task: Task | None, text: object = None) -> object:
+            return cloud.run.resolve(task.name if task else text, task)
 
+        def matters(group: AutoScalingGroup) -> bool:
+            if task := declared.get(group.name):
+                reports_leftovers = task.writes and task.exclusive is not False
+            else:
+                reports_leftovers = bool(cloud.sweeping and group.mark and group.mark.owner == cloud.owner)
+            return cloud.importing or reports_leftovers or group.name in hooked
+
+        declared = {name_of(task): task for task in cloud.declared(AutoScalingGroup)}
+        hooked = {name_of(cloud.graph.linked(hook.group, AutoScalingGroup), hook.group) for hook in cloud.declared(cls)}
         groups = [group for group in cloud.all(AutoScalingGroup) if matters(group) and not group.raw.get("Status")]
         return [cls.from_reply(item) for found in in_parallel(hooks, groups) for item in found]
 

@@ -179,6 +179,15 @@ def test_a_hook_added_by_hand_is_a_leftover_unless_the_group_shares(aws, deploy)
     assert deploy(template(), group(exclusive=False)).plan().changes == []
 
 
+def test_a_group_that_shares_its_hooks_and_declares_none_costs_no_call(aws, deploy):
+    deployment = deploy(template(), *(group(name, exclusive=False) for name in ("nodes", "a", "b")), hook())
+    deployment.apply(lock=False)
+    aws.wire.clear()
+
+    assert deployment.plan().changes == []
+    assert [each["AutoScalingGroupName"] for each in sent(aws, "DescribeLifecycleHooks")] == ["nodes"]
+
+
 @pytest.mark.parametrize(
     ("tasks", "message"),
     [
