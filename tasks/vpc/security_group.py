@@ -1,3 +1,4 @@
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -14,6 +15,7 @@ from reconciler.engine import (
     matches,
     model,
 )
+from reconciler.engine.spec import Spec
 from reconciler.targets.aws import Api, Aws, AwsCloud
 from reconciler.targets.cloudformation import Cfn
 from reconciler.targets.terraform import Tf
@@ -45,6 +47,13 @@ class SecurityGroup(Ec2Resource):
     )
 
     name: Annotated[str, Immutable, _GROUP_NAME, Aws("GroupName"), "Unique in the VPC, whatever its case."]
+    group_name: Annotated[
+        str | None,
+        _GROUP_NAME,
+        Aws(None),
+        Tf(None),
+        "Its name in AWS, if the task's must differ, as for namesakes in two VPCs.",
+    ] = None
     vpc: InVpc = None
     description: Annotated[
         str | None,
@@ -77,9 +86,13 @@ class SecurityGroup(Ec2Resource):
 
     def validate(self) -> Iterator[Problem]:
         yield from super().validate()
-        if self.writes and self.name.lower() == "default":
+        if self.writes and (self.group_name or self.name).lower() == "default":
             remedy = "Choose another, or read that group with `lifecycle: ExistsAndValidates`."
             yield Problem("is kept for the group that AWS gives each VPC", remedy, ("name",))
+
+    def prepared(self, spec: Spec) -> Self:
+        """The task keeps its id, so from here on `name` is only the group's."""
+        return super().prepared(spec).replaced(name=self.group_name or self.name, group_name=None)
 
     def lookup_filters(self) -> dict[str, Any]:
         return {"group-name": literal(self.name), "vpc-id": self.vpc}
@@ -101,7 +114,14 @@ class SecurityGroup(Ec2Resource):
             has_default = wanted._is_left_to_revoke(cloud) and any(each in live_rules for each in ALLOW_ALL)
         else:
             has_default = ALLOW_ALL[0] in live_rules
-        return self.replaced(live_rules=live_rules, default_egress=has_default)
+        group = self._apart_from_namesakes(cloud) if cloud.importing else self
+        return group.replaced(live_rules=live_rules, default_egress=has_default)
+
+    def _apart_from_namesakes(self, cloud: AwsCloud) -> Self:
+        names = cloud.shared("names of groups", lambda: Counter(group.name for group in cloud.all(SecurityGroup)))
+        if names[self.name] == 1 or self.built_in():
+            return self
+        return self.replaced(name=f"{self.name}-{self.vpc}", group_name=self.name)
 
     def _is_left_to_revoke(self, cloud: AwsCloud) -> bool:
         """Where it has egress rules, the last of them revokes the default, so that traffic never stops."""

@@ -222,3 +222,22 @@ def test_a_rival_can_neither_take_our_rule_nor_leave_us_stuck_on_its_own(aws, tm
     deployment_of(tmp_path, theirs, name="rival").apply(lock=False)
     with pytest.raises(ReconError, match=r"tcp-5432-from-sg-\w+, which is not ours"):
         deployment_of(tmp_path, [VPC]).plan(prune=True)
+
+
+def test_two_vpcs_may_each_have_a_group_of_one_name(aws, network, recon, tmp_path):
+    other = {**VPC, "name": "other"}
+    both = network(other, group(), group("web-b", group_name="web", vpc="other"), rule("a", 80), rule("a", 81, "web-b"))
+
+    both.apply(lock=False)
+    assert both.plan().changes == []
+    listed = aws.client("ec2").describe_security_groups(Filters=[{"Name": "group-name", "Values": ["web"]}])
+    assert sorted(each["IpPermissions"][0]["FromPort"] for each in listed["SecurityGroups"]) == [80, 81]
+    module = json.loads(both.render("terraform", tmp_path / "out")[0].read_text())
+    assert [each["name"] for each in module["resource"]["aws_security_group"].values()] == ["web", "web"]
+
+    imported = tmp_path / "imported.yaml"
+    aws.wire.clear()
+    recon("import", "--deployment=shop", "--out", imported).expect(0)
+    assert imported.read_text().count("group_name: web") == 2
+    recon("update", "-f", imported, "--yes").expect(0)
+    assert {name for name in aws.wire.writes if name.startswith("ec2:")} == {"ec2:CreateTags"}
