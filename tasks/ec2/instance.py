@@ -46,7 +46,8 @@ class Instance(Machine):
         "DescribeInstances",
         "RunInstances TerminateInstances StopInstances StartInstances ModifyInstanceAttribute ModifyVolume"
         " ModifyInstanceMetadataOptions MonitorInstances UnmonitorInstances DescribeIamInstanceProfileAssociations"
-        " AssociateIamInstanceProfile ReplaceIamInstanceProfileAssociation DisassociateIamInstanceProfile iam:PassRole",
+        " AssociateIamInstanceProfile ReplaceIamInstanceProfileAssociation DisassociateIamInstanceProfile iam:PassRole"
+        " ModifyNetworkInterfaceAttribute",
         "DescribeImages DescribeVolumes DescribeInstanceAttribute DescribeKeyPairs",
     )
 
@@ -102,9 +103,6 @@ class Instance(Machine):
     private_dns_name = Output(Tf("private_dns"))
     zone = Output(Cfn("AvailabilityZone"), Tf("availability_zone"))
 
-    def scope(self) -> None:
-        return None
-
     def validate(self) -> Iterator[Problem]:
         yield from super().validate()
         if self.root_volume and self.root_volume.snapshot_id:
@@ -126,9 +124,7 @@ class Instance(Machine):
             "private_dns_name": item.get("PrivateDnsName", ""),
             "zone": item["Placement"]["AvailabilityZone"],
         }
-        first = [each for each in item.get("NetworkInterfaces", ()) if each["Attachment"]["DeviceIndex"] == 0]
-        listed = item.get("SecurityGroups") or [group for each in first for group in each.get("Groups", ())]
-        groups = [group["GroupId"] for group in listed]
+        groups = [group["GroupId"] for group in item.get("SecurityGroups") or _first_interface(item).get("Groups", ())]
         return super().from_item(item, outputs, security_groups=groups, associate_public_ip=_has_public_ip(item))
 
     def inspect(self, cloud: AwsCloud, wanted: Self | None) -> Self:
@@ -231,9 +227,9 @@ class Instance(Machine):
     def update(self, cloud: AwsCloud, actual: Self, changes: Changes) -> Outputs | None:
         api, target = self.api(cloud), {"InstanceId": actual.id}
         if "security_groups" in changes:
-            api.modify_instance_attribute(**target, Groups=self.security_groups)
+            actual._set_on_first_interface(cloud, Groups=self.security_groups)
         if "source_dest_check" in changes:
-            api.modify_instance_attribute(**target, SourceDestCheck={"Value": self.source_dest_check})
+            actual._set_on_first_interface(cloud, SourceDestCheck={"Value": self.source_dest_check})
         if "metadata_options" in changes and self.metadata_options:
             options = Api.render(actual.metadata_options or self.metadata_options) | Api.render(self.metadata_options)
             api.modify_instance_metadata_options(**target, **options)
@@ -244,6 +240,14 @@ class Instance(Machine):
         if "root_volume" in changes and self.root_volume:
             self._change_root(cloud, actual, self.root_volume)
         return self._restart(cloud, actual, changes) if changes.keys() & {"instance_type", "running"} else None
+
+    def _set_on_first_interface(self, cloud: AwsCloud, **setting: Any) -> None:
+        """EC2 takes such a setting for the instance only while that has one interface."""
+        if len(self.raw.get("NetworkInterfaces", ())) > 1:
+            interface = _first_interface(self.raw)["NetworkInterfaceId"]
+            self.api(cloud).modify_network_interface_attribute(NetworkInterfaceId=interface, **setting)
+        else:
+            self.api(cloud).modify_instance_attribute(InstanceId=self.id, **setting)
 
     def _set_profile(self, cloud: AwsCloud, identity: str) -> None:
         api, profile = self.api(cloud), {"IamInstanceProfile": {"Name": self.instance_profile}}
@@ -298,6 +302,11 @@ class Instance(Machine):
         """Until it is terminated, it holds on to its subnet and its security groups."""
         self.api(cloud).terminate_instances(InstanceIds=[self.id])
         cloud.wait(f"{self.id} to end", lambda: not (now := self.poll(cloud, self.id)) or now.status == "terminated")
+
+
+def _first_interface(item: Mapping[str, Any]) -> Mapping[str, Any]:
+    attached = ((each, each["Attachment"]) for each in item.get("NetworkInterfaces", ()))
+    return next((each for each, at in attached if not (at["DeviceIndex"] or at.get("NetworkCardIndex"))), {})
 
 
 def _has_public_ip(item: Mapping[str, Any]) -> bool | None:

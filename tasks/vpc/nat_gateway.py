@@ -1,4 +1,4 @@
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from reconciler.engine import (
@@ -20,7 +20,7 @@ from reconciler.targets.cloudformation import Cfn
 from reconciler.targets.terraform import Tf
 from reconciler.tasks.vpc.elastic_ip import ElasticIP
 from reconciler.tasks.vpc.gateways import InternetGateway
-from reconciler.tasks.vpc.resource import Ec2Resource, Listing, ec2_permissions, literal
+from reconciler.tasks.vpc.resource import Ec2Resource, Listing, ec2_permissions
 from reconciler.tasks.vpc.subnet import Subnet
 
 _ENDED = ("deleted", "failed")
@@ -45,11 +45,8 @@ class NatGateway(Ec2Resource):
         Literal["public", "private"] | None, Immutable, Default("public"), "A private one cannot reach the internet."
     ] = None
 
-    def scope(self) -> Hashable:
-        return self.subnet
-
     def lookup_filters(self) -> dict[str, Any]:
-        return {"tag:Name": literal(self.name_tag()), "subnet-id": self.subnet, "state": "available"}
+        return {**super().lookup_filters(), "state": "available"}
 
     def validate(self) -> Iterator[Problem]:
         yield from super().validate()

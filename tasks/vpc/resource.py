@@ -14,6 +14,7 @@ from reconciler.engine import (
     Outputs,
     Problem,
     ReconError,
+    Required,
     Task,
     has_references,
     model,
@@ -99,7 +100,7 @@ class Ec2Resource(Tagged):
 
     def scope(self) -> Hashable:
         """What its name is unique within."""
-        return getattr(self, "vpc", None)
+        return getattr(self, "vpc", None) or getattr(self, "subnet", None)
 
     def key(self) -> Hashable:
         return self.scope(), self.name
@@ -155,7 +156,7 @@ class Ec2Resource(Tagged):
             sought = self if type(self).key is not Ec2Resource.key else self.replaced(name=self.name_tag())
             return super(Ec2Resource, sought._placed(cloud)).find(cloud)
         pinned = cloud.by_output(type(self), "id", self.existing_id)
-        marked = cloud.shared((type(self), "by task"), lambda: self._ours_by_task(cloud)).get(marked_id(self.task_id))
+        marked = self._ours_by_task(cloud).get(marked_id(self.task_id))
         if pinned and marked and pinned is not marked and self.writes:
             remedy = f"Correct existing_id, or take the recon: marks off {marked.id}."
             raise ReconError(f"is pinned to {pinned.id}, but {marked.id} carries its mark", remedy=remedy)
@@ -169,11 +170,20 @@ class Ec2Resource(Tagged):
         return found and found.inspect(cloud, self)
 
     def _placed(self, cloud: AwsCloud) -> Self:
-        """A task that is only read may leave out its VPC or subnet, where its name alone is enough."""
+        """An instance, or a task that is only read, may leave out its VPC or subnet, where its name is enough."""
         place = next((name for name in ("vpc", "subnet") if name in self.fields()), None)
-        if self.writes or not place or getattr(self, place):
+        if not place or getattr(self, place):
             return self
         named = [thing for thing in cloud.all(type(self)) if thing.name == self.name]
+        if self.writes:
+            ours = self._ours_by_task(cloud)
+            if Required in self.fields()[place].flags or marked_id(self.task_id) in ours:
+                return self
+            named = [
+                each
+                for each in named
+                if not (each.mark and each.mark.owner == cloud.owner and each.mark.task_id in cloud.graph.tasks)
+            ]
         if len(named) > 1:
             candidates = ", ".join(sorted(thing.id for thing in named))
             raise ReconError(f"matches {len(named)} things: {candidates}", remedy=f"Give its {place} or existing_id.")
@@ -181,7 +191,10 @@ class Ec2Resource(Tagged):
 
     @classmethod
     def _ours_by_task(cls, cloud: AwsCloud) -> dict[str, Self]:
-        return {each.mark.task: each for each in cloud.all(cls) if each.mark and each.mark.owner == cloud.owner}
+        def index() -> dict[str, Self]:
+            return {each.mark.task: each for each in cloud.all(cls) if each.mark and each.mark.owner == cloud.owner}
+
+        return cloud.shared((cls, "by task"), index)
 
     def check_changes(self, actual: Self | None, changes: Changes) -> None:
         if self.existing_id and not actual:
@@ -247,7 +260,8 @@ class Ec2Resource(Tagged):
 
     def lookup_filters(self) -> dict[str, Any]:
         """The filters that find it by name."""
-        return {"tag:Name": literal(self.name_tag()), "vpc-id": getattr(self, "vpc", None)}
+        places = {f"{place}-id": getattr(self, place, None) for place in ("vpc", "subnet")}
+        return {"tag:Name": literal(self.name_tag()), **places}
 
 
 @terraform.lookup.register

@@ -209,6 +209,35 @@ def test_an_instance_profile_is_added_swapped_and_removed(aws, deploy):
         assert "".join(each["IamInstanceProfile"]["Arn"].rpartition("/")[2] for each in held) == name
 
 
+def test_an_instance_with_a_second_interface_is_changed_through_its_first(aws, deploy):
+    tasks = *NETWORK, *({"kind": "SecurityGroup", "name": name, "vpc": "compute"} for name in ("one", "two"))
+    deploy(*tasks, instance(subnet="compute-a", security_groups=["one"])).apply(lock=False)
+    ec2, server = aws.client("ec2"), the_instance(aws)
+    second = ec2.create_network_interface(SubnetId=server["SubnetId"])["NetworkInterface"]["NetworkInterfaceId"]
+    ec2.attach_network_interface(NetworkInterfaceId=second, InstanceId=server["InstanceId"], DeviceIndex=1)
+    aws.wire.fail("ec2:ModifyInstanceAttribute", "InvalidInstanceID", "There are multiple interfaces attached")
+
+    deploy(*tasks, instance(subnet="compute-a", security_groups=["two"], source_dest_check=False)).apply(lock=False)
+
+    ids = [server["NetworkInterfaces"][0]["NetworkInterfaceId"]]
+    (first,) = ec2.describe_network_interfaces(NetworkInterfaceIds=ids)["NetworkInterfaces"]
+    assert "two" in [group["GroupName"] for group in first["Groups"]]
+    assert first["SourceDestCheck"] is False
+
+
+def test_an_instances_name_counts_within_its_subnet(aws, tmp_path):
+    def declared(name, **fields):
+        vpc, subnet = NETWORK
+        return deployment_of(tmp_path, [{**vpc, "tags": {"Name": name}}, subnet, instance(**fields)], name=name)
+
+    declared("staging", subnet="compute-a").apply(lock=False)
+    with pytest.raises(ReconError, match="belongs to the deployment 'staging'"):
+        declared("prod").plan()
+
+    declared("prod", subnet="compute-a").apply(lock=False)
+    assert declared("prod").plan().changes == declared("staging", subnet="compute-a").plan().changes == []
+
+
 def test_an_imported_manifest_matches_the_account(aws, deploy, recon, tmp_path):
     devices = {"root_volume": {"size": 20}, "block_devices": [{"device_name": "/dev/sdf", "size": 5}]}
     key = {"kind": "SSHKey", "name": "admin", "public_key": PUBLIC_KEY}
