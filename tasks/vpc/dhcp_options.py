@@ -45,10 +45,14 @@ class DHCPOptions(Ec2Resource):
         node_type = fields.pop("netbios_node_type", None)
         return super().from_item(item, netbios_node_type=node_type and int(node_type), **fields)
 
-    def built_in(self) -> str:
+    def is_like_default(self) -> bool:
+        """On a live thing. EC2 does not say which set is the region's default, and anybody may have tagged that one."""
         is_amazons = (self.domain_name or "").endswith(("ec2.internal", ".compute.internal"))
         plain = self.domain_name_servers == ["AmazonProvidedDNS"] and len(self.raw["DhcpConfigurations"]) == 2
-        return "it is the region's default set" if is_amazons and plain and not (self.mark or self.tags) else ""
+        return is_amazons and plain and not self.mark
+
+    def built_in(self) -> str:
+        return "it is the region's default set" if self.is_like_default() and not self.tags else ""
 
     def create(self, cloud: AwsCloud) -> Self:
         options = [
@@ -97,18 +101,16 @@ class VPCDHCPOptionsAssociation(AwsTask):
     def read(cls, cloud: AwsCloud) -> Iterator[Self]:
         for vpc in cloud.all(VPC):
             if options := cloud.by_output(DHCPOptions, "id", vpc.raw.get("DhcpOptionsId")):
-                yield cls.live(raw=options, name=options.name, vpc=vpc.id, dhcp_options=options.id)
+                found = cls.live(raw=options, name=options.name, vpc=vpc.id, dhcp_options=options.id)
+                yield found.replaced(is_default=options.built_in() if cloud.importing else options.is_like_default())
 
     def find(self, cloud: AwsCloud) -> Self | None:
         found = super().find(cloud)
-        return (
-            None
-            if found and found.built_in() and not (self.state == "present" and found.dhcp_options == self.dhcp_options)
-            else found
-        )
+        is_as_declared = found and self.state == "present" and found.dhcp_options == self.dhcp_options
+        return found if found and (is_as_declared or not found.built_in()) else None
 
     def built_in(self) -> str:
-        return "the VPC uses the region's default set" if self.raw.built_in() else ""
+        return "the VPC uses the region's default set" if getattr(self, "is_default", False) else ""
 
     def check_changes(self, actual: Self | None, changes: Changes) -> None:
         if actual and is_replaced(self.dhcp_options, actual.raw):
@@ -123,5 +125,6 @@ class VPCDHCPOptionsAssociation(AwsTask):
 
     def delete(self, cloud: AwsCloud) -> None:
         """To EC2, `default` means no options at all, and so no resolver."""
-        regional = next((options.id for options in cloud.all(DHCPOptions) if options.built_in()), "default")
-        self.api(cloud).associate_dhcp_options(VpcId=self.vpc, DhcpOptionsId=regional)
+        alike = filter(DHCPOptions.is_like_default, cloud.all(DHCPOptions))
+        regional = min(alike, key=lambda options: len(options.tags or ()), default=None)
+        self.api(cloud).associate_dhcp_options(VpcId=self.vpc, DhcpOptionsId=regional.id if regional else "default")

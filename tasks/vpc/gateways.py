@@ -73,7 +73,7 @@ class InternetGateway(_Gateway):
             self.api(cloud).detach_internet_gateway(InternetGatewayId=self.id, VpcId=self.vpc)
 
     def delete(self, cloud: AwsCloud) -> None:
-        self._detach(cloud)
+        self.from_item(self.raw)._detach(cloud)  # as it was listed: the plan forgets a VPC that is replaced
         self.api(cloud).delete_internet_gateway(InternetGatewayId=self.id)
 
 

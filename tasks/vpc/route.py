@@ -18,6 +18,7 @@ _TARGETS = (
     "internet_gateway", "nat_gateway", "egress_only_internet_gateway", "transit_gateway", "vpn_gateway",
     "vpc_peering_connection", "vpc_endpoint", "network_interface",
 )  # fmt: skip
+_LEARNT = ("EnableVgwRoutePropagation", "Advertisement")
 _BY_GATEWAY_PREFIX = {"igw": "internet_gateway", "vgw": "vpn_gateway", "vpce": "vpc_endpoint"}
 
 
@@ -100,6 +101,8 @@ class Route(InRouteTable):
     def read(cls, cloud: AwsCloud) -> Iterator[Self]:
         for table in cloud.all(RouteTable):
             for item in table.raw.get("Routes", ()):
+                if item.get("Origin") in _LEARNT:  # a route of ours may have the same destination, and then wins
+                    continue
                 cidr, gateway = (
                     item.get("DestinationCidrBlock") or item.get("DestinationIpv6CidrBlock"),
                     item.get("GatewayId", ""),
@@ -114,8 +117,7 @@ class Route(InRouteTable):
                 yield route.replaced(**gateways)
 
     def built_in(self) -> str:
-        learnt = self.raw.get("Origin") in ("EnableVgwRoutePropagation", "Advertisement")
-        by_aws = learnt or self.raw.get("GatewayId") in ("local", "VpcLattice")
+        by_aws = self.raw.get("GatewayId") in ("local", "VpcLattice")
         return "AWS maintains this route" if by_aws or (self.vpc_endpoint and self.prefix_list) else ""
 
     def diff(self, actual: Self | None) -> dict[str, Change]:

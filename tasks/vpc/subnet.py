@@ -34,6 +34,7 @@ from reconciler.tasks.vpc.vpc import VPC, InVpc, associations
 Switch: TypeAlias = Annotated[bool | None, Separate, Default(False)]
 _DNS = "PrivateDnsNameOptionsOnLaunch"
 _IPV6 = ("ipv6_cidr", "ipv6_index")
+_ON_IF_NATIVE = ("assign_ipv6_address_on_creation", "enable_resource_name_dns_aaaa_record_on_launch")
 
 
 @model
@@ -109,7 +110,7 @@ class Subnet(Ec2Resource):
             yield Problem("cannot go with ipv6_native", "Keep one of them.", ("cidr",))
         if self.is_wanted and not (self.cidr or self.ipv6_native):
             yield Problem("is required", "Give it an IPv4 block, or make it ipv6_native.", ("cidr",))
-        for field in ("ipv6_native", "assign_ipv6_address_on_creation"):
+        for field in ("ipv6_native", "enable_dns64", *_ON_IF_NATIVE):
             if self.is_wanted and getattr(self, field) and not self.has_ipv6:
                 yield Problem("needs an IPv6 block", "Set ipv6_index or ipv6_cidr.", (field,))
 
@@ -127,6 +128,11 @@ class Subnet(Ec2Resource):
             yield Problem(f"needs `amazon_ipv6: true` on {vpc.task_id}", path=("ipv6_index",))
         if clash := graph.shared(Subnet, lambda: _clashes(graph)).get(self.task_id):
             yield clash
+
+    def with_defaults(self) -> Self:
+        """AWS turns these on for an IPv6-only subnet, and Terraform would turn them off again."""
+        unset = (field for field in _ON_IF_NATIVE if self.ipv6_native and getattr(self, field) is None)
+        return super().with_defaults().replaced(**dict.fromkeys(unset, True))
 
     def _outside(self, vpc: VPC, called: str) -> Iterator[Problem]:
         block, ranges = network(self.cidr), vpc.blocks()

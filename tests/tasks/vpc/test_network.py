@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from ipaddress import ip_network
 from itertools import combinations
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from reconciler import ApplyError, ReconError
 from reconciler.tasks.vpc.addresses import overlaps
 from support.contract import deployment_of
+from support.wire import ALWAYS
 
 VPC = {"kind": "VPC", "name": "main", "cidr": "10.0.0.0/16"}
 
@@ -44,6 +46,7 @@ def nat_state(aws, state, times):
         ([subnet("a", "10.1.0.0/24")], "outside VPC/main"),
         ([subnet("a", "10.0.0.0/20"), subnet("b", "10.0.3.0/24")], "overlaps Subnet/a"),
         ([subnet("a", "10.0.0.0/24", ipv6_index=1)], "amazon_ipv6"),
+        ([subnet("a", "10.0.0.0/24", enable_dns64=True)], "needs an IPv6 block"),
         ([subnet("a", "10.0.0.0/24", ipv6_index=1), subnet("b", "10.0.1.0/24", ipv6_index=1)], "1 overlaps"),
     ],
 )
@@ -277,3 +280,69 @@ def test_a_public_load_balancer_comes_after_the_internet_gateway(tmp_path):
         return deployment_of(tmp_path, [*NAT, balancer]).graph().needs["NetworkLoadBalancer/api"]
 
     assert needs(internal=False) - needs() == {"InternetGateway/main"}
+
+
+def test_a_route_stands_beside_a_propagated_one_to_the_same_place(aws, tmp_path):
+    def with_a_propagated_route(request, forward):
+        reply = forward(request)
+        learnt = (
+            b"<routeSet><item><destinationCidrBlock>0.0.0.0/0</destinationCidrBlock><gatewayId>vgw-0123abcd</gatewayId>"
+            b"<origin>EnableVgwRoutePropagation</origin></item>"
+        )
+        return replace(reply, body=reply.body.replace(b"<routeSet>", learnt))
+
+    tasks = [VPC, TABLE, inside("InternetGateway", "g")]
+    deployment_of(tmp_path, tasks).apply(lock=False)
+    aws.wire.intercept("ec2:DescribeRouteTables", with_a_propagated_route, ALWAYS)
+
+    deployment_of(tmp_path, [*tasks, OUT]).apply(lock=False)
+
+    assert aws.wire.writes[-1] == "ec2:CreateRoute"
+    assert deployment_of(tmp_path, [*tasks, OUT]).plan().changes == []
+
+
+def test_the_regions_dhcp_options_are_the_default_whatever_their_tags(aws, tmp_path):
+    ec2 = aws.client("ec2")
+    options = {"domain-name": "ec2.internal", "domain-name-servers": "AmazonProvidedDNS"}
+    regional = ec2.create_dhcp_options(DhcpConfigurations=[{"Key": k, "Values": [v]} for k, v in options.items()])
+    regional = regional["DhcpOptions"]["DhcpOptionsId"]
+    ec2.create_tags(Resources=[regional], Tags=[{"Key": "cost-centre", "Value": "7"}])
+    own = {"kind": "DHCPOptions", "name": "own", "domain_name": "own.example"}
+    deployment_of(tmp_path, [VPC, own, inside("VPCDHCPOptionsAssociation", "own", dhcp_options="own")]).apply(
+        lock=False
+    )
+
+    plain = deployment_of(tmp_path, [VPC, own], outputs={"id": "${{ VPC/main.id }}"})
+    ours = plain.apply(prune=True, lock=False).outputs["id"]
+
+    assert ec2.describe_vpcs(VpcIds=[ours])["Vpcs"][0]["DhcpOptionsId"] == regional
+    assert plain.plan().changes == []
+
+
+def test_a_gateway_that_is_replaced_with_its_vpc_is_detached_first(aws, tmp_path):
+    deployment = deployment_of(tmp_path, [VPC, inside("InternetGateway", "g")])
+    deployment.apply(lock=False)
+    aws.wire.clear()
+    aws.wire.reply("ec2:DeleteInternetGateway", "<DeleteInternetGatewayResponse/>")  # else it is tried for minutes
+
+    deployment.apply(replace=["VPC/main", "InternetGateway/g"], lock=False)
+
+    assert aws.wire.writes[:3] == ["ec2:DetachInternetGateway", "ec2:DeleteInternetGateway", "ec2:DeleteVpc"]
+
+
+def test_terraform_leaves_an_ipv6_only_subnet_the_settings_that_aws_gives_it(tmp_path):
+    tasks = [{**VPC, "amazon_ipv6": True}, inside("Subnet", "a", ipv6_native=True, ipv6_index=0)]
+    (path,) = deployment_of(tmp_path, tasks).render("terraform", tmp_path / "out")
+
+    block = json.loads(path.read_text())["resource"]["aws_subnet"]["a"]
+    assert block["assign_ipv6_address_on_creation"] is block["enable_resource_name_dns_aaaa_record_on_launch"] is True
+
+
+def test_two_deployments_have_a_vpc_of_one_name_only_with_different_name_tags(aws, tmp_path):
+    deployment_of(tmp_path, [VPC]).apply(lock=False)
+
+    with pytest.raises(ReconError, match="belongs to the deployment 'shop'"):
+        deployment_of(tmp_path, [VPC], name="staging").plan()
+    staging = deployment_of(tmp_path, [{**VPC, "tags": {"Name": "staging"}}], name="staging")
+    staging.apply(lock=False)
+    assert staging.plan().changes == deployment_of(tmp_path, [VPC]).plan().changes == []
