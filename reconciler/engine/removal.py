@@ -39,6 +39,10 @@ def displaced(run: Run, actions: Iterable[Action]) -> Iterator[tuple[Action, Ide
             yield from ((action, identify(cloud, thing)) for thing in action.subject.displaces(cloud, action.actual))
 
 
+def _ties(kind: type[Task]) -> Iterator[Field]:
+    return (field for field in kind.fields().values() if field.link and Immutable in field.flags)
+
+
 class Removal:
     def __init__(self, run: Run, ownership: Ownership) -> None:
         self.run, self.ownership, self.options = run, ownership, run.options
@@ -66,11 +70,12 @@ class Removal:
         yield from (*self._in_the_way(declared), *self._stranded(declared), *self._too_many(actions))
 
     def _child_listings(self, parents: set[tuple[type[Task], str | None]]) -> Iterator[tuple[type[Task], str | None]]:
-        """Children go with their parent, also where --only spares the search for leftovers."""
+        """Children go with their parent or what they are tied to, also where --only spares the search for leftovers."""
         for kind in all_kinds() if parents else ():
-            field = kind.parent_field()
+            fields = (kind.parent_field(), *(() if kind.markable else _ties(kind)))
+            ends_with = {field.link.kind for field in fields if field and field.link}
             for parent, region in parents:
-                if field and field.link and field.link.kind is parent and self._is_listed(kind, parent, region):
+                if parent in ends_with and self._is_listed(kind, parent, region):
                     yield kind, region
 
     def _is_listed(self, child: type[Task], parent: type[Task], region: str | None) -> bool:
@@ -99,9 +104,9 @@ class Removal:
             else:
                 parent = self.known.get(identify(cloud, cloud.parent_of(thing) or thing))
                 made_by_us = thing.mark and thing.mark.owner == cloud.owner and self.run.focus is None
-                if not (made_by_us or (parent and (parent.deletes or self._reports_children(parent)))):
+                task_id, follows = thing.task_id, bool(parent or made_by_us) and self._is_tied_to_doomed(cloud, thing)
+                if not (made_by_us or follows or (parent and (parent.deletes or self._reports_children(parent)))):
                     continue
-                task_id, follows = thing.task_id, self._is_tied_to_doomed(cloud, thing)
                 if parent:
                     goes = parent.deletes or follows or (goes and parent.verb != "leftover")
                     follows |= parent.deletes and parent.id in self.run.graph.tasks
@@ -115,8 +120,8 @@ class Removal:
 
     def _is_tied_to_doomed(self, cloud: Cloud, child: Task) -> bool:
         """An association, say, ends with either of the things that it joins."""
-        fixed = (field for field in child.fields().values() if field.link and Immutable in field.flags)
-        return any(action.id in self.run.graph.tasks for field in fixed for action in self._doomed(cloud, child, field))
+        doomed = (action for field in _ties(type(child)) for action in self._doomed(cloud, child, field))
+        return any(action.id in self.run.graph.tasks for action in doomed)
 
     def _doomed(self, cloud: Cloud, thing: Task, field: Field) -> Iterator[Action]:
         """The deletions of what a live thing's field points at."""
@@ -157,7 +162,7 @@ class Removal:
             for field in kind.fields().values():
                 if field.link and (field.link.holds or (Immutable in field.flags and kind.markable)):
                     for region in {region for parent, region in doomed if parent is field.link.kind}:
-                        yield from self._users(self.run.cloud(kind, region), kind, field)
+                        yield from dict.fromkeys(self._users(self.run.cloud(kind, region), kind, field))
 
     def _users(self, cloud: Cloud, kind: type[Task], field: Field) -> Iterator[Problem]:
         try:
@@ -165,13 +170,19 @@ class Removal:
         except Denied:
             return
         for thing in things:
-            identity = identify(cloud, thing)
-            fate = self.known.get(identity)
-            of_our_stack = thing.mark and thing.mark.owner == cloud.owner and not fate
-            if (fate and fate.deletes) or of_our_stack or thing.built_in():
-                continue
             for action in self._doomed(cloud, thing, field):
-                if not self._lets_go(identity, field, action):
+                holder = thing.maker(cloud) or thing
+                identity = identify(cloud, holder)
+                fate = self.known.get(identity)
+                of_our_stack = holder.mark and holder.mark.owner == cloud.owner and not fate
+                if (fate and fate.deletes) or of_our_stack or (holder is thing and thing.built_in()):
+                    continue
+                if holder is not thing:
+                    maker = fate.id if fate else holder.task_id
+                    remedy = f"First apply without deleting this, and wait until {maker} has replaced them."
+                    message = f"cannot be deleted while {kind.__name__}s of {maker} use it"
+                    yield located(action.subject, Problem(message, remedy))
+                elif not self._lets_go(identity, field, action):
                     user, remedy = self._obstacle(identity, thing)
                     if fate and fate.wanted and action.verb == "replace":
                         remedy = f"Pass --replace {user} too, or rename this task and pass --prune."

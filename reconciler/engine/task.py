@@ -257,6 +257,10 @@ class Task(Model):
         """On a live thing: why it is the service's to manage and not the user's, if so."""
         return ""
 
+    def maker(self, cloud: Any) -> "Task | None":
+        """On a live thing that the service made for another: that other, whose deletion ends it."""
+        return None
+
     def made_elsewhere(self, cloud: Any) -> str:
         """On a live thing, for `recon import`: what other tool manages it, if that can be told."""
         return ""

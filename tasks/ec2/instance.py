@@ -1,10 +1,12 @@
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Self
 
 from reconciler.engine import (
     Change,
     Changes,
     Default,
+    Denied,
     Immutable,
     Link,
     NeedsReplacement,
@@ -14,11 +16,13 @@ from reconciler.engine import (
     ReconError,
     Required,
     Separate,
+    Task,
     To,
     matches,
     model,
 )
 from reconciler.engine.compare import diff
+from reconciler.engine.registry import kind_named
 from reconciler.targets.aws import Api, Aws, AwsCloud
 from reconciler.targets.cloudformation import Cfn
 from reconciler.targets.terraform import Tf
@@ -26,12 +30,14 @@ from reconciler.tasks.ec2 import machine
 from reconciler.tasks.ec2.devices import RESIZABLE, BlockDevice, resize, volume_settings
 from reconciler.tasks.ec2.machine import Machine, unless_empty, user_data_text
 from reconciler.tasks.ec2.volume import EBSVolume
-from reconciler.tasks.vpc import Subnet
+from reconciler.tasks.vpc import SecurityGroup, Subnet
 from reconciler.tasks.vpc.resource import Listing, ec2_permissions
+from reconciler.tasks.vpc.rules import tags_of
 
 _RESTART = {"Key": "recon:restart", "Value": "true"}
 """On an instance that recon has stopped, so that the run after a kill starts it again."""
-_LAUNCHERS = ("aws:autoscaling:groupName", "aws:ec2:fleet-id", "aws:ec2spot:fleet-request-id")
+_GROUP_TAG = "aws:autoscaling:groupName"
+_LAUNCHERS = (_GROUP_TAG, "aws:ec2:fleet-id", "aws:ec2spot:fleet-request-id")
 
 
 @model
@@ -64,6 +70,7 @@ class Instance(Machine):
     subnet: Annotated[
         Link | None, To(Subnet), Immutable, Aws("SubnetId"), Tf("subnet_id"), "Unset: one of the default VPC's."
     ] = None
+    security_groups: Annotated[machine.Groups, To(SecurityGroup, holds=True)] = None
     private_ip: Annotated[
         str | None,
         Immutable,
@@ -164,8 +171,14 @@ class Instance(Machine):
         return str(self.raw["State"]["Name"])
 
     def built_in(self) -> str:
-        tags = {tag["Key"]: tag["Value"] for tag in self.raw.get("Tags", ())}
+        tags = tags_of(self.raw)
         return next((f"{tags[key]} launched it" for key in _LAUNCHERS if key in tags), "")
+
+    def maker(self, cloud: AwsCloud) -> Task | None:
+        if (group := tags_of(self.raw).get(_GROUP_TAG)) and self.status != "shutting-down":
+            with suppress(Denied):  # EC2 itself still refuses to delete what the instance uses
+                return cloud.by_output(kind_named("AutoScalingGroup"), "name", group)
+        return None
 
     def is_pending(self) -> bool:
         return self.status == "pending"

@@ -81,6 +81,13 @@ KeyName: TypeAlias = Annotated[
     "The SSH key: a task, or the name of one outside. Empty: none.",
 ]
 Profile: TypeAlias = Annotated[Link | None, To(IAMInstanceProfile, "name"), "Gives it a role. Empty: none."]
+Groups: TypeAlias = Annotated[
+    Sequence[Link] | None,
+    Unordered,
+    Aws("SecurityGroupIds", unless_empty),
+    Tf("vpc_security_group_ids", unless_empty),
+    "Its security groups. Without any, EC2 uses the VPC's default one.",
+]
 UserData: TypeAlias = Annotated[
     str | None,
     Private,
@@ -101,14 +108,7 @@ class Machine(StackMetadata, Ec2Resource):
     image: str | None = None
     ssh_key: KeyName = None
     instance_profile: Profile = None
-    security_groups: Annotated[
-        Sequence[Link] | None,
-        To(SecurityGroup),
-        Unordered,
-        Aws("SecurityGroupIds", unless_empty),
-        Tf("vpc_security_group_ids", unless_empty),
-        "Its security groups. Without any, EC2 uses the VPC's default one.",
-    ] = None
+    security_groups: Annotated[Groups, To(SecurityGroup)] = None
     associate_public_ip: bool | None = None
     user_data: UserData = None
     root_volume: RootVolume = None

@@ -49,6 +49,7 @@ class SecurityGroup(Ec2Resource):
     name: Annotated[str, Immutable, _GROUP_NAME, Aws("GroupName"), "Unique in the VPC, whatever its case."]
     group_name: Annotated[
         str | None,
+        Immutable,
         _GROUP_NAME,
         Aws(None),
         Tf(None),

@@ -165,6 +165,7 @@ EXAMPLES = [
         {"default_egress": True},
         given=[MAIN],
     ),
+    Example(inside("SecurityGroup", "aliased", group_name="Net group (old)"), given=[MAIN]),
     Example(
         rule("web", egress=False, protocol="tcp", from_port=80, to_port=90, cidr="10.0.0.0/8", description="Web"),
         given=[MAIN, GROUP],

@@ -179,6 +179,22 @@ def test_a_hook_added_by_hand_is_a_leftover_unless_the_group_shares(aws, deploy)
     assert deploy(template(), group(exclusive=False)).plan().changes == []
 
 
+def test_what_a_groups_instances_use_goes_only_with_the_group(aws, deploy):
+    def declared(name):
+        firewall = {"kind": "SecurityGroup", "name": name, "vpc": "compute"}
+        launching = template(security_groups=[name], update_default_version=True)  # moto launches that version
+        return deploy(firewall, launching, group(min_size=2))
+
+    declared("old").apply(lock=False)
+
+    for name, options in (("new", {"prune": True}), ("old", {"replace": ["Subnet/compute-a"]})):
+        with pytest.raises(ReconError, match="while Instances of AutoScalingGroup/nodes use it") as caught:
+            declared(name).plan(**options)
+        assert len(caught.value.problems) == 1
+    declared("new").apply(prune=True, replace=["AutoScalingGroup/nodes"], lock=False)
+    assert declared("new").plan().changes == []
+
+
 def test_a_group_that_shares_its_hooks_and_declares_none_costs_no_call(aws, deploy):
     deployment = deploy(template(), *(group(name, exclusive=False) for name in ("nodes", "a", "b")), hook())
     deployment.apply(lock=False)

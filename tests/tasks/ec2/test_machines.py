@@ -225,6 +225,19 @@ def test_an_instance_with_a_second_interface_is_changed_through_its_first(aws, d
     assert first["SourceDestCheck"] is False
 
 
+def test_a_group_keeps_its_rules_while_an_instance_holds_on_to_it(aws, deploy):
+    def declared(name):
+        firewall = {"kind": "SecurityGroup", "name": name, "vpc": "compute"}
+        return deploy(*NETWORK, firewall, instance(subnet="compute-a", security_groups=[name]))
+
+    declared("old").apply(lock=False)
+
+    with pytest.raises(ReconError, match="SecurityGroup/old: cannot be deleted while Instance/server uses it"):
+        declared("old").plan(replace=["SecurityGroup/old"])
+    declared("new").apply(prune=True, lock=False)
+    assert aws.wire.writes[-2:] == ["ec2:ModifyInstanceAttribute", "ec2:DeleteSecurityGroup"]
+
+
 def test_an_instances_name_counts_within_its_subnet(aws, tmp_path):
     def declared(name, **fields):
         vpc, subnet = NETWORK

@@ -229,11 +229,12 @@ def test_a_vpc_gives_up_a_block_after_the_subnet_in_it(aws, tmp_path):
     assert aws.wire.writes == [*going, "ec2:AssociateVpcCidrBlock", "ec2:CreateSubnet", *going]
 
 
-def test_a_replaced_subnet_takes_its_association_along(aws, tmp_path):
+@pytest.mark.parametrize("only", [[], ["Subnet/a"]])
+def test_a_replaced_subnet_takes_its_association_along(aws, tmp_path, only):
     deployment = deployment_of(tmp_path, [VPC, TABLE, subnet("a", "10.0.0.0/24"), USE])
     deployment.apply(lock=False)
 
-    deployment.apply(replace=["Subnet/a"], lock=False)
+    deployment.apply(replace=["Subnet/a"], only=only, lock=False)
 
     assert deployment.plan().changes == []
 
