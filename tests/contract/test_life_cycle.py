@@ -6,9 +6,8 @@ from support.policies import allows
 
 
 def the_action(plan, example):
-    (action,) = (
-        a for a in plan.actions if a.wanted and (type(a.wanted), a.wanted.name) == (example.kind, example.task["name"])
-    )
+    name = example.task["name"]
+    (action,) = (a for a in plan.actions if type(a.wanted) is example.kind and a.id.endswith(f"/{name}"))
     return action
 
 
