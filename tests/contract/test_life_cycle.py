@@ -6,8 +6,8 @@ from support.policies import allows
 
 
 def the_action(plan, example):
-    name = example.task["name"]
-    (action,) = (a for a in plan.actions if type(a.wanted) is example.kind and a.id.endswith(f"/{name}"))
+    of_kind = (a for a in plan.actions if type(a.wanted) is example.kind)
+    (action,) = (a for a in of_kind if example.task["name"] in (a.wanted.name, a.id.partition("/")[2]))
     return action
 
 
