@@ -21,7 +21,7 @@ from reconciler.targets.aws.tags import tag_list
 from reconciler.targets.cloudformation import Cfn, CloudFormation, Resource
 from reconciler.targets.terraform import Block, Terraform, Tf
 from reconciler.tasks.ec2 import devices
-from reconciler.tasks.vpc.resource import Ec2Resource, Listing, ec2_permissions
+from reconciler.tasks.vpc.resource import ZONE_IS_MEANT, Ec2Resource, Listing, ec2_permissions
 
 _DISPOSABLE = {"Key": "recon:force-destroy", "Value": "true"}
 """Keeps `force_destroy` on the volume, so that --prune can honour it once the declaration is gone."""
@@ -119,4 +119,6 @@ def _(volume: EBSVolume, module: Terraform) -> Iterator[Block]:
 @cloudformation.render.register
 def _(volume: EBSVolume, template: CloudFormation) -> Iterator[Resource]:
     fate = "Delete" if volume.force_destroy else "Retain"
-    yield Resource.of(volume)._replace(attributes={"DeletionPolicy": fate, "UpdateReplacePolicy": fate})
+    yield Resource.of(volume)._replace(
+        attributes={**ZONE_IS_MEANT, "DeletionPolicy": fate, "UpdateReplacePolicy": fate}
+    )

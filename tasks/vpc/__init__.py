@@ -1,6 +1,7 @@
 """Network kinds."""
 
-from reconciler.tasks.vpc import rule_rendering as rule_rendering  # registers its renderers
+from reconciler.tasks.vpc import rule_rendering as rule_rendering  # these register their renderers
+from reconciler.tasks.vpc import subnet_files as subnet_files
 from reconciler.tasks.vpc.dhcp_options import DHCPOptions, VPCDHCPOptionsAssociation
 from reconciler.tasks.vpc.elastic_ip import ElasticIP
 from reconciler.tasks.vpc.gateways import EgressOnlyInternetGateway, InternetGateway

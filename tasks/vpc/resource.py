@@ -29,6 +29,8 @@ from reconciler.targets.terraform import Block, Terraform, Tf
 from reconciler.tasks.aws import Permissions, Tagged
 
 MAX_FILTER_VALUES = 200
+ZONE_IS_MEANT = {"Metadata": {"cfn-lint": {"config": {"ignore_checks": ["W3010"]}}}}
+"""A manifest names a zone on purpose, so cfn-lint's advice against that does not apply."""
 
 
 class Listing(NamedTuple):

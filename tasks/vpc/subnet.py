@@ -22,11 +22,9 @@ from reconciler.engine import (
     matches,
     model,
 )
-from reconciler.engine.references import Reference
-from reconciler.targets import cloudformation, terraform
 from reconciler.targets.aws import Api, Aws, AwsCloud
-from reconciler.targets.cloudformation import Cfn, CloudFormation, Resource
-from reconciler.targets.terraform import Block, Expression, Terraform, Tf
+from reconciler.targets.cloudformation import Cfn
+from reconciler.targets.terraform import Tf
 from reconciler.tasks.vpc.addresses import Network, cidr_block, contains, network, overlaps
 from reconciler.tasks.vpc.resource import Ec2Resource, Listing, ec2_permissions
 from reconciler.tasks.vpc.vpc import VPC, InVpc, associations
@@ -252,30 +250,3 @@ def _clashes(graph: Graph) -> dict[str, Problem]:
         message = f"{getattr(ours, field)} overlaps {other.task_id} ({getattr(other, field)})"
         clashes[ours.task_id] = Problem(message, path=(field,))
     return clashes
-
-
-def _vpc_block(subnet: Subnet, graph: Graph) -> Reference:
-    if not (vpc := graph.linked(subnet.vpc, VPC)):
-        remedy = "Declare the VPC with `lifecycle: ExistsAndValidates` and its existing_id, or give ipv6_cidr."
-        raise ReconError(Problem("needs the VPC's IPv6 block, which a bare id does not give", remedy, ("ipv6_index",)))
-    return Reference(vpc.task_id, "ipv6_cidr")
-
-
-@terraform.render.register
-def _blocks(subnet: Subnet, module: Terraform) -> Iterator[Block]:
-    if subnet.ipv6_index is None:
-        yield Block.of(subnet)
-    else:
-        whole = module.code(_vpc_block(subnet, module.graph))
-        yield Block.of(subnet, ipv6_cidr_block=Expression(f"cidrsubnet({whole}, 8, {subnet.ipv6_index})"))
-
-
-@cloudformation.render.register
-def _resources(subnet: Subnet, template: CloudFormation) -> Iterator[Resource]:
-    more = {}
-    if subnet.ipv6_index is not None:
-        blocks = {"Fn::Cidr": [str(_vpc_block(subnet, template.graph)), subnet.ipv6_index + 1, 64]}
-        more["Ipv6CidrBlock"] = {"Fn::Select": [subnet.ipv6_index, blocks]}
-    # The manifest names the zone on purpose, so cfn-lint's advice against that does not apply.
-    quiet = {"Metadata": {"cfn-lint": {"config": {"ignore_checks": ["W3010"]}}}} if subnet.zone else {}
-    yield Resource.of(subnet, **more)._replace(attributes=quiet)

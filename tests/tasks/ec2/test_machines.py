@@ -7,6 +7,7 @@ import pytest
 
 from reconciler import ApplyError, ReconError, load
 from support.aws import AMI, OTHER_AMI
+from support.cfn_lint import lint_template
 from support.compute import NETWORK, PUBLIC_KEY, ROOT, group, hook, instance, template, volume
 from support.contract import deployment_of, write_manifest
 
@@ -143,6 +144,10 @@ def test_the_file_targets_keep_a_volume_too(deploy, tmp_path):
     deployment = deploy(volume())
     assert '"prevent_destroy": true' in deployment.render("terraform", tmp_path)[0].read_text()
     assert '"DeletionPolicy": "Retain"' in deployment.render("cloudformation", tmp_path)[0].read_text()
+
+
+def test_a_volume_in_a_named_zone_passes_cfn_lint(deploy, tmp_path):
+    assert lint_template(deploy(volume(zone="us-east-1a")).render("cloudformation", tmp_path)[0]) == []
 
 
 def test_volumes_do_not_shrink(aws, deploy):
