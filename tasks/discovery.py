@@ -1,13 +1,16 @@
 """Finding our things in services whose listings show no tags: buckets, queues and rules."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import compress
 from typing import Any, ClassVar, Self
 
 from reconciler.engine import Denied, ReconError, Unclear, has_references, in_parallel, model
 from reconciler.targets.aws import AwsCloud
 from reconciler.targets.aws.tags import OWNER
 from reconciler.tasks.aws import Tagged
+from reconciler.tasks.searching import searches_everything, warn_of_narrow_search
 
 FEW = 8
 """Up to this many undeclared things are read one by one, which has no lag. Beyond it, the tag index is asked."""
@@ -24,9 +27,21 @@ class Discovered(Tagged):
         return self.name
 
     @classmethod
-    def locators(cls, cloud: AwsCloud) -> Collection[str]:
-        """All that the region holds."""
+    def listing(cls, cloud: AwsCloud) -> Mapping[str, Any]:
+        """What the service lists of each thing in the region, by locator."""
         raise NotImplementedError
+
+    @classmethod
+    def locators(cls, cloud: AwsCloud) -> Collection[str]:
+        """Those that may be leftovers."""
+        return cls.listing(cloud)
+
+    @classmethod
+    def from_listing(cls, cloud: AwsCloud, locator: str) -> Any:
+        """What the listing shows of one thing, if the run reads that anyway. It may lack new things."""
+        with suppress(Denied):
+            return cls.listing(cloud).get(locator) if cloud.sweeping else None
+        return None
 
     @classmethod
     def fetch(cls, cloud: AwsCloud, locator: str) -> Self | None:
@@ -70,11 +85,24 @@ class Discovered(Tagged):
                 raise
             cloud.run.listing_denied(error)
             return []
-        # The index lags. A later plan sees what this one misses, but after `recon delete` there is no later plan.
-        if len(others) <= FEW or cloud.importing or cloud.run.options.destroy or (ours := cls._indexed(cloud)) is None:
+        if len(others) <= FEW or searches_everything(cloud) or (ours := cls._indexed(cloud)) is None:
             return others
+        cls._check_index(cloud, wanted, ours)
         newest = others[:FEW] if cls.listed_newest_first else []
         return [locator for locator in others if locator in ours or locator in newest]
+
+    @classmethod
+    def _check_index(cls, cloud: AwsCloud, wanted: Collection[str], indexed: set[str]) -> None:
+        """An index that lacks one of our declared things may lack leftovers too."""
+
+        def is_ours(locator: str) -> bool:
+            with suppress(Denied):
+                return bool((thing := cls.look(cloud, locator)) and thing.mark and thing.mark.owner == cloud.owner)
+            return False
+
+        unindexed = sorted(set(wanted) - indexed)
+        if missed := next(compress(unindexed, in_parallel(is_ours, unindexed)), None):
+            warn_of_narrow_search(cloud, cls, f"the tag index does not yet show {missed}")
 
     @classmethod
     def _indexed(cls, cloud: AwsCloud) -> set[str] | None:

@@ -2,7 +2,6 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from reconciler.engine import (
-    Action,
     Changes,
     Default,
     Graph,
@@ -22,18 +21,19 @@ from reconciler.engine import (
     model,
 )
 from reconciler.engine.spec import Spec
-from reconciler.targets import terraform
 from reconciler.targets.aws import Api, Aws, AwsCloud
 from reconciler.targets.cloudformation import Cfn
-from reconciler.targets.terraform import Block, Terraform, Tf
+from reconciler.targets.terraform import Tf
 from reconciler.tasks.aws import Permissions
-from reconciler.tasks.elb.base import ElbTask
+from reconciler.tasks.elb.contention import Contending
 from reconciler.tasks.elb.load_balancer import NetworkLoadBalancer
 from reconciler.tasks.elb.target_group import TargetGroup
 from reconciler.tasks.searching import searches_others
 
 MODERN_TLS = "ELBSecurityPolicy-TLS13-1-2-2021-06"
 """The API's own default still accepts TLS 1.0."""
+_SPARE_CALLS = 50
+"""A region's default quota of load balancers."""
 _GROUP_PROTOCOLS = {
     "TCP": ("TCP", "TCP_UDP"),
     "TLS": ("TCP", "TLS"),
@@ -51,7 +51,7 @@ def _forwarded_to(actions: Sequence[Mapping[str, Any]]) -> str | None:
 
 
 @model
-class Listener(ElbTask):
+class Listener(Contending):
     """A port of a load balancer, and the target group that it forwards to."""
 
     types = (Cfn("AWS::ElasticLoadBalancingV2::Listener"), Tf("aws_lb_listener", lambda live: live.arn))
@@ -115,6 +115,12 @@ class Listener(ElbTask):
         if group and group.is_wanted and self.is_wanted and (group.protocol or "TCP") not in _GROUP_PROTOCOLS[protocol]:
             remedy = f"Give it a group whose protocol is {' or '.join(_GROUP_PROTOCOLS[protocol])}."
             yield Problem(f"a {protocol} listener cannot forward to {group.task_id}", remedy, ("target_group",))
+        first = next(
+            (each for each in graph.linking(Listener, "target_group", self.target_group) if each.is_wanted), self
+        )
+        if self.is_wanted and first.load_balancer != self.load_balancer:
+            remedy = "A group serves one load balancer. Declare another."
+            yield Problem(f"is also the group of {first.task_id}", remedy, ("target_group",))
 
     def with_defaults(self) -> Self:
         task = super().with_defaults()
@@ -129,7 +135,9 @@ class Listener(ElbTask):
 
         every, named = cloud.all(NetworkLoadBalancer), cloud.wanted(NetworkLoadBalancer)
         near = [b for b in every if named & {b.name, b.arn} or (b.mark and b.mark.owner == cloud.owner)]
-        pages = in_parallel(listeners, every if searches_others(cloud, len(every) - len(near)) else near)
+        others = len(every) - len(near)
+        wide = searches_others(cloud, cls, f"{others} other load balancers in {cloud.region}", others <= _SPARE_CALLS)
+        pages = in_parallel(listeners, every if wide else near)
         for item, tags in cls.with_tags(cloud, [item for page in pages for item in page]):
             found = cls.from_reply(item, {"arn": item["ListenerArn"]}, tags, name=str(item["Port"]))
             yield found if found.protocol == "TLS" else found.replaced(ssl_policy=None, certificate_arn=None)
@@ -143,12 +151,10 @@ class Listener(ElbTask):
         if changes.keys() & {"port", "protocol"}:
             yield f"listens on {self.protocol or (actual and actual.protocol) or 'TCP'} port {self.port}"
 
-    @classmethod
-    def sequence(cls, actions: Sequence[Action]) -> Iterable[tuple[Action, Action]]:
-        """A port is given up before it is taken again."""
-        holders = {action.actual.key(): action for action in actions if action.actual}
-        taking = (action for action in actions if action.writes and action.subject.key() in holders)
-        return ((holders[action.subject.key()], action) for action in taking)
+    def contested(self, other: Self) -> str:
+        if self.load_balancer == other.load_balancer:
+            return f"port {self.port}" if self.port == other.port else ""
+        return "its target group" if self.target_group == other.target_group else ""
 
     def create(self, cloud: AwsCloud) -> Self:
         return self.created(arn=self.create_call(cloud)["ListenerArn"])
@@ -158,8 +164,3 @@ class Listener(ElbTask):
         if "protocol" in changes and self.protocol == "TLS":
             request |= self.with_defaults().request(["certificate_arn", "ssl_policy"])
         self.api(cloud).modify_listener(**actual.selector(), **request)
-
-
-@terraform.lookup.register
-def _(listener: Listener, module: Terraform) -> Block:
-    return Block(Tf.type_of(listener), {"load_balancer_arn": listener.load_balancer, "port": listener.port})

@@ -23,13 +23,12 @@ from reconciler.engine import (
     model,
 )
 from reconciler.engine.compare import diff
-from reconciler.targets import cloudformation, terraform
 from reconciler.targets.aws import Api, Aws, AwsCloud
-from reconciler.targets.aws.tags import tag_list
-from reconciler.targets.cloudformation import Cfn, CloudFormation, Resource
-from reconciler.targets.terraform import Block, Terraform, Tf
+from reconciler.targets.cloudformation import Cfn
+from reconciler.targets.terraform import Tf
 from reconciler.tasks.aws import Permissions
-from reconciler.tasks.elb.base import NAME, ElbTask, attribute
+from reconciler.tasks.elb.base import NAME, attribute
+from reconciler.tasks.elb.contention import Contending
 from reconciler.tasks.s3 import S3Bucket, S3BucketPolicy
 from reconciler.tasks.vpc import ElasticIP, InternetGateway, SecurityGroup, Subnet
 
@@ -48,9 +47,14 @@ class SubnetMapping(Model):
     private_ipv4_address: Annotated[str | None, Aws("PrivateIPv4Address"), "Its address, if internal."] = None
     ipv6_address: Annotated[str | None, Aws("IPv6Address"), "Its IPv6 address, if dualstack."] = None
 
+    def addresses(self) -> set[tuple[Link, Link]]:
+        """Each with the subnet within which it is unique, if any."""
+        places = ("", self.elastic_ip), (self.subnet, self.private_ipv4_address), (self.subnet, self.ipv6_address)
+        return {(subnet, address) for subnet, address in places if address}
+
 
 @model
-class NetworkLoadBalancer(ElbTask):
+class NetworkLoadBalancer(Contending):
     """A Network Load Balancer. It is internal unless it says otherwise."""
 
     types = (Cfn("AWS::ElasticLoadBalancingV2::LoadBalancer"), Tf("aws_lb", lambda live: live.arn))
@@ -62,7 +66,7 @@ class NetworkLoadBalancer(ElbTask):
         write="CreateLoadBalancer DeleteLoadBalancer ModifyLoadBalancerAttributes SetSubnets SetSecurityGroups"
         " SetIpAddressType AddTags RemoveTags iam:CreateServiceLinkedRole ec2:DescribeAccountAttributes"
         " ec2:DescribeAddresses ec2:DescribeInternetGateways ec2:DescribeSecurityGroups ec2:DescribeSubnets"
-        " ec2:DescribeVpcs",
+        " ec2:DescribeVpcs ec2:DescribeNetworkInterfaces",
     )
 
     name: Annotated[
@@ -135,6 +139,9 @@ class NetworkLoadBalancer(ElbTask):
     def _subnet_links(self) -> Sequence[Link]:
         return self.subnets or [mapping.subnet for mapping in self.subnet_mappings or ()]
 
+    def _fixed_addresses(self) -> set[tuple[Link, Link]]:
+        return {address for mapping in self.subnet_mappings or () for address in mapping.addresses()}
+
     def attributes(self, only: Collection[str] | None = None) -> dict[str, str]:
         texts = super().attributes(only)
         if any(key.startswith("access_logs.") for key in texts):
@@ -148,12 +155,15 @@ class NetworkLoadBalancer(ElbTask):
 
     @classmethod
     def _listing(cls, cloud: AwsCloud) -> list[Any]:
-        items = cls.api(cloud).pages("describe_load_balancers", "LoadBalancers", PageSize=400)
-        return [item for item in items if item["Type"] == "network"]
+        return cls.api(cloud).pages("describe_load_balancers", "LoadBalancers", PageSize=400)
+
+    @classmethod
+    def _of_every_type(cls, cloud: AwsCloud) -> list[Any]:
+        return cloud.shared("load balancers", lambda: cls._listing(cloud))
 
     @classmethod
     def read(cls, cloud: AwsCloud) -> Iterator[Self]:
-        for item, tags in cls.with_tags(cloud, cls._listing(cloud)):
+        for item, tags in cls.with_tags(cloud, [i for i in cls._of_every_type(cloud) if i["Type"] == "network"]):
             mappings = list(map(_mapping, item["AvailabilityZones"]))
             yield cls.from_reply(
                 item, _outputs(item), tags, subnet_mappings=mappings, internal=item.get("Scheme") == "internal"
@@ -162,7 +172,7 @@ class NetworkLoadBalancer(ElbTask):
     def inspect(self, cloud: AwsCloud, wanted: Self | None) -> Self:
         """Its subnets are shown in the form that is declared, or else in the shorter one that says it all."""
         found, mappings = super().inspect(cloud, wanted), self.subnet_mappings or ()
-        if wanted.subnet_mappings if wanted else any(len(list(each.set_fields())) > 1 for each in mappings):
+        if wanted.subnet_mappings if wanted else self._fixed_addresses():
             return found
         return found.replaced(subnets=sorted(str(each.subnet) for each in mappings), subnet_mappings=None)
 
@@ -184,6 +194,17 @@ class NetworkLoadBalancer(ElbTask):
         for mapping in self.subnet_mappings or ():
             if is_known(mapping.subnet) and diff(mapping, live.get(mapping.subnet, mapping)).keys() - {"ipv6_address"}:
                 raise NeedsReplacement(Problem("cannot change its address in a subnet", path=("subnet_mappings",)))
+
+    def contested(self, other: Self) -> str:
+        return next((f"the address {each}" for _, each in self._fixed_addresses() & other._fixed_addresses()), "")
+
+    @classmethod
+    def review(cls, cloud: AwsCloud, actions: Sequence[Any]) -> Iterator[Problem]:
+        yield from super().review(cloud, actions)
+        types = {item["LoadBalancerName"].lower(): item["Type"] for item in cls._of_every_type(cloud)}
+        for action in actions:
+            if action.verb == "create" and (type_ := types.get(action.subject.key(), "network")) != "network":
+                yield Problem(f"is taken by a load balancer of the type {type_}", path=("name",), task=action.id)
 
     def check_delete(self, cloud: AwsCloud) -> None:
         if self.with_attributes(self.read_attributes(cloud)).deletion_protection:
@@ -208,6 +229,17 @@ class NetworkLoadBalancer(ElbTask):
         if "ip_address_type" in changes:
             api.set_ip_address_type(**selector, **self.request(["ip_address_type"]))
 
+    def delete(self, cloud: AwsCloud) -> None:
+        """Its interfaces outlive it, and their addresses can be neither released nor used again meanwhile."""
+        super().delete(cloud)
+        its_own = [{"Name": "description", "Values": [f"ELB {self.arn.partition(self.arn_prefix)[2]}"]}]
+
+        def are_free() -> bool:
+            return not cloud.client("ec2").describe_network_interfaces(Filters=its_own)["NetworkInterfaces"]
+
+        if any(_mapping(zone).addresses() for zone in self.raw["AvailabilityZones"]):
+            cloud.wait("its addresses to be free", are_free)
+
     def _is_active(self, cloud: AwsCloud) -> bool:
         items = cloud.batch("load balancer states", self.arn, lambda _: self._listing(cloud))
         state = next((item["State"] for item in items if item["LoadBalancerArn"] == self.arn), {"Code": "unseen"})
@@ -226,19 +258,3 @@ def _mapping(zone: Mapping[str, Any]) -> SubnetMapping:
     if "AllocationId" in addresses:  # AWS then chooses the private address
         addresses.pop("PrivateIPv4Address", None)
     return SubnetMapping.unchecked(**Api.values(SubnetMapping, {**zone, **addresses}))
-
-
-@cloudformation.render.register
-def _(balancer: NetworkLoadBalancer, template: CloudFormation) -> Iterator[Resource]:
-    yield Resource.of(balancer, Type="network", LoadBalancerAttributes=tag_list(balancer.attributes()) or None)
-
-
-@terraform.render.register
-def _(balancer: NetworkLoadBalancer, module: Terraform) -> Iterator[Block]:
-    logs = {"enabled": True, "bucket": balancer.access_logs_bucket, "prefix": balancer.access_logs_prefix}
-    yield Block.of(balancer, load_balancer_type="network", access_logs=logs if balancer.access_logs_bucket else None)
-
-
-@terraform.lookup.register
-def _(balancer: NetworkLoadBalancer, module: Terraform) -> Block:
-    return Block(Tf.type_of(balancer), {"name": balancer.name})

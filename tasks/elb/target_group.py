@@ -1,4 +1,4 @@
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from reconciler.engine import (
@@ -19,18 +19,16 @@ from reconciler.engine import (
     matches,
     model,
 )
-from reconciler.engine.references import label
 from reconciler.engine.spec import Spec
-from reconciler.targets import cloudformation, terraform
 from reconciler.targets.aws import Api, Aws, AwsCloud
-from reconciler.targets.aws.tags import tag_list
-from reconciler.targets.cloudformation import Cfn, CloudFormation, Resource
-from reconciler.targets.terraform import Block, Terraform, Tf
+from reconciler.targets.cloudformation import Cfn
+from reconciler.targets.terraform import Tf
 from reconciler.tasks.aws import Permissions
 from reconciler.tasks.elb.base import NAME, ElbTask, attribute
 from reconciler.tasks.vpc import VPC
 
-_WEB = ("HTTP", "HTTPS")
+WEB = ("HTTP", "HTTPS")
+_DEFAULT_TIMEOUT = 10
 
 
 @model
@@ -71,6 +69,9 @@ class HealthCheck(Model):
             yield Problem("a TCP check has no path or matcher", "Use HTTP or HTTPS.", ("protocol",))
         if self.timeout and self.interval and self.timeout > self.interval:
             yield Problem("must not be longer than the interval", path=("timeout",))
+        if self.interval and self.interval < _DEFAULT_TIMEOUT and not self.timeout:
+            remedy = "Set a `timeout` that is shorter."
+            yield Problem(f"is shorter than the default timeout, up to {_DEFAULT_TIMEOUT} s", remedy, ("interval",))
 
 
 @model
@@ -132,7 +133,7 @@ class TargetGroup(ElbTask):
 
     def prepared(self, spec: Spec) -> Self:
         check = self.health_check
-        if check and not check.protocol and (check.path or check.matcher) and self.protocol not in _WEB:
+        if check and not check.protocol and (check.path or check.matcher) and self.protocol not in WEB:
             return self.replaced(health_check=check.replaced(protocol="HTTP")).prepared(spec)
         return super().prepared(spec)
 
@@ -141,7 +142,7 @@ class TargetGroup(ElbTask):
         task = super().with_defaults()
         if not task.health_check or task.health_check.protocol:
             return task
-        protocol = "HTTP" if task.protocol in _WEB or task.target_type == "alb" else "TCP"
+        protocol = "HTTP" if task.protocol in WEB or task.target_type == "alb" else "TCP"
         return task.replaced(health_check=task.health_check.replaced(protocol=protocol))
 
     def completed_by(self, actual: Self) -> Self:
@@ -191,26 +192,3 @@ class TargetGroup(ElbTask):
             # A target is removed under the port that it was registered with.
             if before - after and (old := [each for each in actual._registered(cloud) if each["Id"] not in after]):
                 api.deregister_targets(**actual.selector(), Targets=old)
-
-
-@cloudformation.render.register
-def _(group: TargetGroup, template: CloudFormation) -> Iterator[Resource]:
-    check = Cfn.render(group.health_check or HealthCheck())
-    yield Resource.of(group, **check, TargetGroupAttributes=tag_list(group.attributes()) or None)
-
-
-@terraform.render.register
-def _(group: TargetGroup, module: Terraform) -> Iterator[Block]:
-    def import_id(target: str) -> Callable[[TargetGroup], str | None]:
-        return lambda live: f"{live.arn},{target}" if target in (live.targets or ()) else None
-
-    sticky = {"enabled": group.stickiness, "type": "lb_cookie" if group.protocol in _WEB else "source_ip"}
-    yield Block.of(group, stickiness=None if group.stickiness is None else sticky)
-    for target in dict.fromkeys(group.targets or ()):
-        body = {"target_group_arn": group.arn, "target_id": target}
-        yield Block("aws_lb_target_group_attachment", body, label(target), import_id(target))
-
-
-@terraform.lookup.register
-def _(group: TargetGroup, module: Terraform) -> Block:
-    return Block(Tf.type_of(group), {"name": group.name})

@@ -1,13 +1,11 @@
 import re
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Annotated, Any, Self
 
 from reconciler.engine import (
     Changes,
     Check,
     Default,
-    Denied,
     Immutable,
     Link,
     Local,
@@ -31,7 +29,8 @@ from reconciler.tasks.iam.role import IAMRole
 
 DEFAULT_BUS = "default"
 NAME = matches(r"[\w.-]{1,64}", "1 to 64 letters, digits and _.-")
-_SCHEDULE = r"|rate\((1 (minute|hour|day)|(?!1 )[1-9]\d* (minute|hour|day)s)\)|cron\(\S+( \S+){5}\)"
+_RATE = r"rate\((1 (minute|hour|day)|(?!1 )[1-9]\d* (minute|hour|day)s)\)"
+_CRON = r"cron\(\S+ \S+ (\? \S+ [^?\s]+|[^?\s]+ \S+ \?) \S+\)"
 
 
 def or_none(text: str) -> str | None:
@@ -82,7 +81,10 @@ class EventBridgeRule(Discovered):
     event_pattern: Annotated[Pattern, "The events that it picks: a mapping or JSON text. Empty: none."] = None
     schedule_expression: Annotated[
         str | None,
-        matches(_SCHEDULE, "such as rate(1 hour), rate(5 minutes) or cron(0 12 * * ? *), which has six fields"),
+        matches(
+            f"|{_RATE}|{_CRON}",
+            "such as rate(1 hour), rate(5 minutes) or cron(0 12 * * ? *): six fields, one day being ?",
+        ),
         Aws("", or_none),
         Tf("", or_none),
         "When it fires, in UTC. Empty: never.",
@@ -127,7 +129,7 @@ class EventBridgeRule(Discovered):
         return [item["Name"] for item in items]
 
     @classmethod
-    def _listed(cls, cloud: AwsCloud) -> Mapping[str, Any]:
+    def listing(cls, cloud: AwsCloud) -> Mapping[str, Any]:
         api = cls.api(cloud)
 
         def rules(bus: str) -> dict[str, Any]:
@@ -141,7 +143,7 @@ class EventBridgeRule(Discovered):
 
     @classmethod
     def locators(cls, cloud: AwsCloud) -> Collection[str]:
-        return [name for name, item in cls._listed(cloud).items() if cloud.importing or not item.get("ManagedBy")]
+        return [name for name, item in cls.listing(cloud).items() if cloud.importing or not item.get("ManagedBy")]
 
     @classmethod
     def wanted_locators(cls, cloud: AwsCloud) -> Collection[str]:
@@ -164,11 +166,7 @@ class EventBridgeRule(Discovered):
 
     @classmethod
     def fetch(cls, cloud: AwsCloud, locator: str) -> Self | None:
-        item = None
-        if cloud.sweeping:
-            with suppress(Denied):
-                item = cls._listed(cloud).get(locator)
-        item = item or cls._describe(cloud, locator)
+        item = cls.from_listing(cloud, locator) or cls._describe(cloud, locator)
         if not (item and (tagged := cls.api(cloud).optional("list_tags_for_resource", ResourceARN=item["Arn"]))):
             return None
         return cls.from_reply(item, {"arn": item["Arn"]}, tagged.get("Tags", ()), event_bus=bus_and_name(locator)[0])

@@ -1,4 +1,3 @@
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, Literal, Self
 
@@ -27,13 +26,12 @@ from reconciler.engine import (
 )
 from reconciler.engine.marks import DIRECT, digest
 from reconciler.engine.references import label
-from reconciler.targets import cloudformation, terraform
 from reconciler.targets.aws import Api, Aws, AwsCloud
 from reconciler.targets.aws.tags import mark_tags
-from reconciler.targets.cloudformation import Cfn, CloudFormation, Resource
-from reconciler.targets.terraform import Block, Expression, Terraform, Tf
+from reconciler.targets.cloudformation import Cfn
+from reconciler.targets.terraform import Tf
 from reconciler.tasks.aws import AwsTask, Permissions
-from reconciler.tasks.route53 import text
+from reconciler.tasks.route53 import conflicts, text
 from reconciler.tasks.route53.record_fields import Alias, Geolocation, as_alias
 from reconciler.tasks.route53.record_sets import (
     ANSWERS,
@@ -43,6 +41,7 @@ from reconciler.tasks.route53.record_sets import (
     Slot,
     edit_zone,
     entries,
+    routing_of,
     values_of,
 )
 from reconciler.tasks.route53.zone import DNSZone
@@ -50,10 +49,9 @@ from reconciler.tasks.searching import searches_others
 
 TTL = 300
 _SETS_PER_PAGE = 300
+_SPARE_CALLS = 25
+"""Route 53 may allow a whole account only five a second."""
 _POLICIES = ("weight", "latency_region", "failover", "geolocation", "multivalue")
-_POLICY_KEYS = {
-    "Weight", "Region", "Failover", "GeoLocation", "MultiValueAnswer", "GeoProximityLocation", "CidrRoutingConfig",
-}  # fmt: skip
 
 
 @model
@@ -121,6 +119,10 @@ class DNSRecord(AwsTask):
     def slot(self) -> Slot:
         return Slot(self.name, self.type, self.set_identifier)
 
+    @property
+    def routing(self) -> str | None:
+        return routing_of(self.request(_POLICIES))
+
     def key(self) -> Hashable:
         return self.zone, self.slot
 
@@ -145,28 +147,12 @@ class DNSRecord(AwsTask):
             except ValueError:
                 yield Problem(f"is no value for the type {self.type}", "Check the record's `type`.", ("records", index))
 
-    def _namesakes(self, graph: Graph, name: str) -> list["DNSRecord"]:
-        zone = graph.tasks[self.task_id].zone  # type: ignore[attr-defined]
-        return [each for each in graph.linking(DNSRecord, "name", name) if each.zone == zone and each.is_wanted]
-
     def validate_in(self, graph: Graph) -> Iterator[Problem]:
-        if self.is_wanted:
-            yield from self._misfits(graph.linked(self.zone, DNSZone))
-            clashing = (each for each in self._namesakes(graph, self.name) if self.slot.excludes(each.slot))
-            yield from (Problem(f"cannot share its name with {each.task_id}") for each in clashing)
-
-    def _misfits(self, zone: DNSZone | None) -> Iterator[Problem]:
-        if not (zone and zone.domain) or has_references([self.name, zone.domain]):
-            return
-        if not text.is_within(self.name, zone.domain):
-            remedy = f"Write the whole name, such as {self.name.partition('.')[0]}.{zone.domain}."
-            yield Problem(f"is not in the zone {zone.domain}", remedy, ("name",))
-        elif self.name == zone.domain and self.type in ("CNAME", "NS"):
-            yield Problem(f"cannot be {self.type} at the top of a zone", path=("type",))
+        return conflicts.in_manifest(self, graph)
 
     def needs(self, graph: Graph) -> Iterable["DNSRecord"]:
         """An alias to a record of the same zone is refused until that exists."""
-        targets = self._namesakes(graph, text.plain_name(self.alias.name)) if isinstance(self.alias, Alias) else ()
+        targets = conflicts.named(self.alias.name, self, graph) if isinstance(self.alias, Alias) else ()
         return (each for each in targets if each.type == self.type and each.name != self.name)
 
     def with_defaults(self) -> Self:
@@ -199,8 +185,10 @@ class DNSRecord(AwsTask):
         # Every zone starts with two sets.
         zones = [zone for zone in cloud.all(DNSZone) if zone.raw.get("ResourceRecordSetCount", 3) > 2]
         near = [z for z in zones if named & {z.id, z.domain} or (z.mark and z.mark.owner == cloud.owner)]
-        calls = sum(1 + z.raw.get("ResourceRecordSetCount", 0) // _SETS_PER_PAGE for z in set(zones) - set(near))
-        pages: list[list[Self]] = in_parallel(records, zones if searches_others(cloud, calls) else near)
+        others = set(zones) - set(near)
+        calls = sum(1 + zone.raw.get("ResourceRecordSetCount", 0) // _SETS_PER_PAGE for zone in others)
+        wide = searches_others(cloud, cls, f"{len(others)} other zones", calls <= _SPARE_CALLS)
+        pages: list[list[Self]] = in_parallel(records, zones if wide else near)
         return [record for page in pages for record in page]
 
     @classmethod
@@ -221,7 +209,7 @@ class DNSRecord(AwsTask):
     def built_in(self) -> str:
         return getattr(self, "reason", "")
 
-    def _distinct_values(self) -> dict[Hashable, str]:
+    def distinct_values(self) -> dict[Hashable, str]:
         def meaning(value: str) -> Hashable:
             try:
                 return text.meaning(self.type, value) if is_known(value) else value
@@ -233,7 +221,7 @@ class DNSRecord(AwsTask):
     def _answers(self) -> str:
         """A digest of its values, however they are spelt. This is a storage format."""
         target = [text.plain_name(self.alias.name)] if isinstance(self.alias, Alias) else []
-        return digest(str(target or sorted(map(str, self._distinct_values()))))
+        return digest(str(target or sorted(map(str, self.distinct_values()))))
 
     def _is_anothers_work(self) -> bool:
         """On a live thing. Route 53 cannot tell an edit from a new record under the mark of a deleted one."""
@@ -251,42 +239,17 @@ class DNSRecord(AwsTask):
     def diff(self, actual: Self | None) -> dict[str, Change]:
         changes = super().diff(actual)
         changes.pop("name", None)
-        if actual and self._distinct_values().keys() == actual._distinct_values().keys():
+        if actual and self.distinct_values().keys() == actual.distinct_values().keys():
             changes.pop("records", None)
         return changes
 
     @classmethod
     def review(cls, cloud: AwsCloud, actions: Sequence[Any]) -> Iterator[Problem]:
-        going = {action.actual.key() for action in actions if action.deletes}
-        for action in actions:
-            if action.verb == "create" and (zone := cloud.by_output(DNSZone, "id", action.wanted.zone)):
-                yield from (each._replace(task=action.id) for each in action.wanted._obstacles(cloud, zone, going))
-
-    def _obstacles(self, cloud: AwsCloud, zone: DNSZone, going: set[Hashable]) -> Iterator[Problem]:
-        def by_name() -> dict[str, list[Entry]]:
-            index = defaultdict(list)
-            for entry in entries(cloud, zone.id).values():
-                index[entry.slot.name].append(entry)
-            return index
-
-        yield from self._misfits(zone)
-        for entry in cloud.shared(("record names", zone.id), by_name).get(self.name, ()):
-            if self.slot.excludes(entry.slot) and (zone.id, entry.slot) not in going:
-                ours = entry.mark and entry.mark.owner == cloud.owner
-                remedy = "Pass --prune to delete that one first." if ours else "That one is not ours."
-                yield Problem(f"cannot share its name with the {entry.slot.type} record that is there", remedy)
+        return conflicts.in_zones(cloud, actions)
 
     @classmethod
     def sequence(cls, actions: Sequence[Any]) -> Iterator[tuple[Action, Action]]:
-        """What is in a new record's way goes first."""
-        going = defaultdict(list)
-        for action in actions:
-            if action.deletes:
-                going[action.actual.zone, action.actual.name].append(action)
-        for new in actions:
-            for old in going.get((new.subject.zone, new.subject.name), ()) if new.writes else ():
-                if new.subject.slot.excludes(old.actual.slot):
-                    yield old, new
+        return conflicts.clearing_order(actions)
 
     def companion(self) -> "DNSRecord":
         written = {ANSWERS: self._answers()} if self.mark and self.mark.target == DIRECT else {}
@@ -296,7 +259,7 @@ class DNSRecord(AwsTask):
 
     def record_set(self) -> RecordSet:
         write = text.quoted if self.type in text.TEXT_TYPES else str
-        values = [{"Value": write(value)} for value in self._distinct_values().values()]
+        values = [{"Value": write(value)} for value in self.distinct_values().values()]
         return self.request() | ({"ResourceRecords": values} if values else {})
 
     def create(self, cloud: AwsCloud) -> Self:
@@ -309,7 +272,7 @@ class DNSRecord(AwsTask):
         edit: list[tuple[str, RecordSet]] = []
         if changes.keys() - {"mark"}:
             item = self.completed_by(actual).record_set()
-            if entry.item and entry.item.keys() & _POLICY_KEYS != item.keys() & _POLICY_KEYS:
+            if entry.item and routing_of(entry.item) != self.routing:
                 edit += ("DELETE", entry.item), ("CREATE", item)  # UPSERT cannot change the routing policy
             else:
                 edit.append(("UPSERT", item))
@@ -319,34 +282,3 @@ class DNSRecord(AwsTask):
 
     def delete(self, cloud: AwsCloud) -> None:
         edit_zone(cloud, str(self.zone), self.raw.deletion())
-
-
-def _declared_values(record: DNSRecord) -> list[str] | None:
-    write = text.quoted_template if record.type in text.TEXT_TYPES else str
-    return list(map(write, record._distinct_values().values())) or None
-
-
-@cloudformation.render.register
-def _(record: DNSRecord, template: CloudFormation) -> Iterator[Resource]:
-    sets = [
-        Cfn.render(each) | {"ResourceRecords": _declared_values(each), "TTL": None if each.alias else str(each.ttl)}
-        for each in (record, record.companion())
-    ]
-    yield Resource(Cfn.type_of(record), {"HostedZoneId": record.zone, "RecordSets": sets})
-
-
-@terraform.render.register
-def _(record: DNSRecord, module: Terraform) -> Iterator[Block]:
-    def block(each: DNSRecord, suffix: str, part: str, **more: Any) -> Block:
-        def import_id(live: DNSRecord) -> str | None:
-            item = getattr(live.raw, part)
-            return "_".join(filter(None, (str(live.zone), *Slot.of(item)))) if item else None
-
-        values = _declared_values(each)
-        if values and each.type in text.TEXT_TYPES:  # the provider adds the outer quotes
-            values = [value[1:-1] for value in values]
-        return Block(Tf.type_of(each), Tf.render(each) | {"records": values, **more}, suffix, import_id)
-
-    yield block(record, "", "item")
-    # The mark follows the record, so that it never comes to stand beside someone else's.
-    yield block(record.companion(), "mark", "companion", zone_id=Expression(f"{module.address(record)}.zone_id"))

@@ -20,6 +20,15 @@ MARK_PREFIX = "_recon-"
 ANSWERS = "recon:answers"
 _COMPANION = re.compile(rf"{MARK_PREFIX}([a-z]+)(-wildcard)?\.(.+)")
 _MOST_VALUES, _MOST_CHARACTERS = 1000, 32000
+_ROUTING = (
+    "Weight",
+    "Region",
+    "Failover",
+    "GeoLocation",
+    "MultiValueAnswer",
+    "GeoProximityLocation",
+    "CidrRoutingConfig",
+)
 
 RecordSet = Mapping[str, Any]
 Edit = Sequence[tuple[str, RecordSet]]
@@ -42,14 +51,6 @@ class Slot(NamedTuple):
         wildcard = "-wildcard" * self.name.startswith("*.")
         return f"{MARK_PREFIX}{self.type.lower()}{wildcard}.{self.name.removeprefix('*.')}"
 
-    def excludes(self, other: Self) -> bool:
-        """Whether Route 53 refuses to hold both."""
-        if self.name != other.name:
-            return False
-        if self.type != other.type:
-            return "CNAME" in (self.type, other.type)
-        return bool(self.set_identifier) != bool(other.set_identifier)
-
 
 class Entry(NamedTuple):
     """What a zone holds for one slot. Either set may have been deleted by hand."""
@@ -70,6 +71,11 @@ class Entry(NamedTuple):
 
 def values_of(item: RecordSet) -> list[str]:
     return [each["Value"] for each in item.get("ResourceRecords", ())]
+
+
+def routing_of(item: RecordSet) -> str | None:
+    """The key of its routing policy."""
+    return next((key for key in _ROUTING if item.get(key, False) is not False), None)
 
 
 def entries(cloud: AwsCloud, zone_id: str) -> Mapping[Slot, Entry]:

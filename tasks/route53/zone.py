@@ -28,11 +28,10 @@ from reconciler.engine import (
 )
 from reconciler.engine.marks import marked_id
 from reconciler.engine.spec import Spec
-from reconciler.targets import cloudformation, terraform
 from reconciler.targets.aws import AwsCloud, AwsError
 from reconciler.targets.aws.tags import OWNER, PREFIX, tag_list
-from reconciler.targets.cloudformation import Cfn, CloudFormation, Resource, logical_id
-from reconciler.targets.terraform import Block, Terraform, Tf
+from reconciler.targets.cloudformation import Cfn, logical_id
+from reconciler.targets.terraform import Tf
 from reconciler.tasks.aws import Permissions, Tagged
 from reconciler.tasks.route53.record_sets import Entry, edit_zone, entries
 from reconciler.tasks.route53.text import domain_name, plain_name
@@ -267,24 +266,3 @@ class DNSZone(Tagged):
         if doomed := self._doomed_records(cloud.provider.cloud(cloud.region)):
             edit_zone(cloud, self.id, *(entry.deletion() for entry in doomed))
         self.api(cloud).delete_hosted_zone(Id=self.id)
-
-
-@cloudformation.render.register
-def _(zone: DNSZone, template: CloudFormation) -> Iterator[Resource]:
-    pairs = zip(zone.vpcs or (), zone.vpc_regions(template.graph), strict=True)
-    vpcs = [{"VPCId": vpc, "VPCRegion": region or {"Ref": "AWS::Region"}} for vpc, region in pairs]
-    yield Resource.of(zone, VPCs=vpcs or None)
-
-
-@terraform.render.register
-def _(zone: DNSZone, module: Terraform) -> Iterator[Block]:
-    pairs = zip(zone.vpcs or (), zone.vpc_regions(module.graph), strict=True)
-    vpcs = [{"vpc_id": vpc} | ({"vpc_region": region} if region else {}) for vpc, region in pairs]
-    lifecycle = {"ignore_changes": ["vpc"]} if zone.exclusive is False else None
-    yield Block.of(zone, vpc=vpcs or None, comment=zone.comment or "", lifecycle=lifecycle)
-
-
-@terraform.lookup.register
-def _(zone: DNSZone, module: Terraform) -> Block:
-    by_name = {"name": zone.domain, "private_zone": zone.private, "vpc_id": next(iter(zone.vpcs or ()), None)}
-    return Block(Tf.type_of(zone), {"zone_id": zone.existing_id} if zone.existing_id else by_name)

@@ -122,6 +122,8 @@ class S3Bucket(Discovered):
     @classmethod
     def fetch(cls, cloud: AwsCloud, locator: str) -> Self | None:
         found = finding.examine(cloud, locator)
+        if found and not found.tags and locator in cloud.wanted(cls) and not finding.exists(cloud, locator):
+            found = None  # a deleted bucket stays in the listing for a while
         if not found and (intent := intents.recorded(cloud).get(locator)) and not cls._is_to_exist(cloud, locator):
             found = Found({}, True, Mark(cloud.owner, intent.task))  # only the note is left to delete
         return cls._described(cloud, locator, found) if found else None

@@ -23,7 +23,6 @@ from reconciler.engine import (
 from reconciler.engine.references import OPEN, Reference, compose, map_texts, parse
 from reconciler.engine.spec import Spec
 from reconciler.targets.aws import Api, Aws, AwsCloud
-from reconciler.targets.aws.tags import OWNER
 from reconciler.targets.cloudformation import Cfn
 from reconciler.targets.terraform import Tf
 from reconciler.tasks.aws import Permissions
@@ -184,7 +183,7 @@ class SQSQueue(Discovered):
     # Reading
 
     @classmethod
-    def _listed(cls, cloud: AwsCloud) -> Mapping[str, str]:
+    def listing(cls, cloud: AwsCloud) -> Mapping[str, str]:
         def read() -> Mapping[str, str]:
             # Without MaxResults, the listing stops at 1,000 and gives no token.
             return {
@@ -194,25 +193,24 @@ class SQSQueue(Discovered):
         return cloud.shared("queue urls", read)
 
     @classmethod
-    def locators(cls, cloud: AwsCloud) -> Collection[str]:
-        return cls._listed(cloud)
-
-    @classmethod
     def _url(cls, cloud: AwsCloud, name: str) -> str | None:
         url: str | None = cls.api(cloud).optional("get_queue_url", QueueName=name).get("QueueUrl")
         return url
 
     @classmethod
     def fetch(cls, cloud: AwsCloud, locator: str) -> Self | None:
-        api, wanted = cls.api(cloud), locator in cloud.wanted(cls)
-        url = cls._url(cloud, locator) if wanted else cls._listed(cloud)[locator]  # the listing shows new ones late
-        if not (url and (tagged := api.optional("list_queue_tags", QueueUrl=url))):
+        url = cls.from_listing(cloud, locator) or cls._url(cloud, locator)
+        if not (url and (tagged := cls.api(cloud).optional("list_queue_tags", QueueUrl=url))):
             return None
-        tags, item = tagged.get("Tags", {}), {}
-        if wanted or cloud.importing or tags.get(OWNER) == cloud.owner:
-            item = api.optional("get_queue_attributes", QueueUrl=url, AttributeNames=["All"]).get("Attributes", {})
-        outputs = {"arn": cloud.arn("sqs", locator), "url": url}
-        return cls.from_reply({"RedrivePolicy": "", **item}, outputs, tags, name=locator)
+        return cls.from_reply({}, {"arn": cloud.arn("sqs", locator), "url": url}, tagged.get("Tags", {}), name=locator)
+
+    def inspect(self, cloud: AwsCloud, wanted: Self | None) -> Self:
+        if wanted and not wanted.request():
+            return self
+        return self.replaced(**Api.values(type(self), {"RedrivePolicy": "", **self._live_attributes(cloud)}))
+
+    def _live_attributes(self, cloud: AwsCloud) -> Any:
+        return self.api(cloud).get_queue_attributes(QueueUrl=self.url, AttributeNames=["All"]).get("Attributes", {})
 
     @classmethod
     def exists_outside(cls, cloud: AwsCloud, text: str) -> bool:
@@ -221,7 +219,7 @@ class SQSQueue(Discovered):
         return name == text or bool(cloud.shared(("exists", text), lambda: cls._url(cloud, name)))
 
     def check_delete(self, cloud: AwsCloud) -> None:
-        if count := int(self.raw.get("ApproximateNumberOfMessages", 0)):
+        if count := int(self._live_attributes(cloud).get("ApproximateNumberOfMessages", 0)):
             cloud.run.warn(f"deleting {self.task_id} also deletes its messages, about {count}")
 
     # Writing

@@ -33,7 +33,7 @@ EXAMPLES = [
             ],
         },
         changes={"lifecycle_rules": []},
-        not_by_terraform="The provider's wait for these rules to read back from the emulator times out.",
+        not_by_terraform="The provider adds a size to an `and` filter, and waits to read it back; moto drops sizes.",
     ),
     Example(
         {

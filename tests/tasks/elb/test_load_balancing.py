@@ -5,6 +5,7 @@ import pytest
 
 from reconciler import ApplyError, ReconError
 from support.contract import deployment_of
+from support.wire import ALWAYS
 
 NETWORK = [
     {"kind": "VPC", "name": "main", "cidr": "10.0.0.0/16"},
@@ -13,6 +14,7 @@ NETWORK = [
 BALANCER = {"kind": "NetworkLoadBalancer", "name": "api", "subnets": ["a"]}
 GROUP = {"kind": "TargetGroup", "name": "old", "vpc": "main", "port": 80}
 LISTENER = {"kind": "Listener", "name": "web", "load_balancer": "api", "port": 80, "target_group": "old"}
+RENAMED = [{**BALANCER, "name": "front"}, {**LISTENER, "load_balancer": "front"}]
 LISTING = "elasticloadbalancing:DescribeLoadBalancers"
 
 
@@ -33,6 +35,10 @@ def rewriting(old, new):
         return replace(reply, body=reply.body.replace(old, new))
 
     return answer
+
+
+def written(aws):
+    return [name.partition(":")[2] for name in aws.wire.writes]
 
 
 def only_balancer(aws):
@@ -108,11 +114,68 @@ def test_a_listener_moves_to_a_new_group_before_the_old_one_goes(aws, deploy):
         deploy(BALANCER, {**GROUP, "port": 81}, LISTENER).plan(replace=["TargetGroup/old"])
     aws.wire.clear()
     deploy(BALANCER, {**GROUP, "name": "new"}, {**LISTENER, "target_group": "new"}).apply(prune=True, lock=False)
-    assert [name.partition(":")[2] for name in aws.wire.writes] == [
-        "CreateTargetGroup",
-        "ModifyListener",
-        "DeleteTargetGroup",
-    ]
+    assert written(aws) == ["CreateTargetGroup", "ModifyListener", "DeleteTargetGroup"]
+
+
+def test_a_group_leaves_its_old_balancer_before_it_joins_the_new(aws, deploy):
+    deploy(BALANCER, GROUP, LISTENER).apply(lock=False)
+    with pytest.raises(ReconError, match=r"(?s)target group is held by Listener/api/web.*--prune"):
+        deploy(GROUP, *RENAMED).plan()
+
+    aws.wire.fail("*:DeleteListener", "OperationNotPermitted")
+    aws.wire.clear()
+    with pytest.raises(ApplyError):
+        deploy(GROUP, *RENAMED).apply(prune=True, lock=False)
+    assert "CreateListener" not in written(aws)
+
+    deploy(GROUP, *RENAMED).apply(prune=True, lock=False)
+    assert only_balancer(aws)["LoadBalancerName"] == "front"
+
+
+def test_a_port_is_given_up_before_it_is_taken(aws, deploy):
+    other = {**LISTENER, "name": "other", "port": 81}
+    deploy(BALANCER, GROUP, LISTENER, other).apply(lock=False)
+    moved = {**LISTENER, "port": 81}
+    with pytest.raises(ReconError, match="port 81 is held by Listener/api/other"):
+        deploy(BALANCER, GROUP, moved).plan()
+    with pytest.raises(ReconError, match="cannot trade places"):
+        deploy(BALANCER, GROUP, moved, {**other, "port": 80}).plan()
+
+    aws.wire.clear()
+    deploy(BALANCER, GROUP, moved, {**other, "port": 82}).apply(lock=False)
+    assert [each.params["Port"] for each in aws.wire.requests if each.is_write] == ["82", "81"]
+
+
+def test_a_fixed_address_is_free_before_it_is_used_again(aws, deploy):
+    fixed = {**BALANCER, "subnets": None, "subnet_mappings": [{"subnet": "a", "private_ipv4_address": "10.0.0.9"}]}
+    deploy(fixed).apply(lock=False)
+    held = b"<member><PrivateIPv4Address>10.0.0.9</PrivateIPv4Address></member>"
+    held = b"<LoadBalancerAddresses>%s</LoadBalancerAddresses>" % held
+    aws.wire.intercept(LISTING, rewriting(b"</ZoneName>", b"</ZoneName>" + held), ALWAYS)
+    lingering = "<Response><networkInterfaceSet><item><status>in-use</status></item></networkInterfaceSet></Response>"
+    aws.wire.reply("ec2:DescribeNetworkInterfaces", lingering, times=2)
+    aws.wire.clear()
+
+    deploy({**fixed, "name": "front"}).apply(prune=True, lock=False)
+
+    calls = [name.partition(":")[2] for name in aws.wire.calls]
+    between = calls[calls.index("DeleteLoadBalancer") : calls.index("CreateLoadBalancer")]
+    assert between.count("DescribeNetworkInterfaces") == 3
+
+
+def test_the_name_of_an_application_balancer_stops_the_plan(aws, deploy):
+    subnets = [each["SubnetId"] for each in aws.client("ec2").describe_subnets()["Subnets"][:2]]
+    aws.client("elbv2").create_load_balancer(Name="api", Subnets=subnets)
+    with pytest.raises(ReconError, match="of the type application"):
+        deploy(BALANCER).plan()
+
+
+def test_our_listener_is_found_among_many_balancers_of_others(aws, deploy):
+    subnets = [aws.client("ec2").describe_subnets()["Subnets"][0]["SubnetId"]]
+    for n in range(12):
+        made = aws.client("elbv2").create_load_balancer(Name=f"theirs-{n}", Subnets=subnets, Type="network")
+    deploy(GROUP, {**LISTENER, "load_balancer": made["LoadBalancers"][0]["LoadBalancerArn"]}).apply(lock=False)
+    assert [action.verb for action in deploy(GROUP).plan().changes] == ["leftover"]
 
 
 def test_deletion_protection_and_others_listeners_stop_a_delete(aws, deploy):
@@ -147,6 +210,8 @@ def test_calls_do_not_grow_with_the_groups_and_listeners(aws, deploy):
         ([BALANCER, GROUP, {**LISTENER, "protocol": "TLS"}], "required for TLS"),
         ([BALANCER, GROUP, {**LISTENER, "protocol": "UDP"}], "cannot forward"),
         ([BALANCER, GROUP, LISTENER, {**LISTENER, "name": "twin"}], "same thing"),
+        ([BALANCER, GROUP, LISTENER, *RENAMED], "also the group of Listener/api/web"),
+        ([{**GROUP, "health_check": {"interval": 5}}], "default timeout"),
     ],
 )
 def test_faults_are_found_offline(tmp_path, tasks, message):

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import pytest
 
@@ -94,6 +95,7 @@ def test_a_rule_on_another_bus(aws, shop):
     [
         ({**RULE, "event_pattern": {"source": "aws.ec2"}}, "source must be a list"),
         ({**RULE, "schedule_expression": "rate(1 hours)"}, "rate.1 hour"),
+        ({**RULE, "schedule_expression": "cron(0 3 * * * *)"}, "one day being"),
         ({"kind": "SQSQueue", "name": "q", "kms_data_key_reuse_period_seconds": 60}, "has no effect without"),
         ({"kind": "SQSQueue", "name": "q", "content_based_deduplication": True}, "only for FIFO"),
     ],
@@ -130,3 +132,20 @@ def test_a_target_must_be_in_its_rules_region(tmp_path):
     with pytest.raises(ReconError, match="EventBridgeRule/spot is in eu-west-2, not in us-east-1"):
         deployment_of(tmp_path, [far, target("a")]).graph()
     deployment_of(tmp_path, [far, {**target("a"), "region": "eu-west-2"}]).graph()
+
+
+def test_a_plan_reads_of_a_queue_only_what_is_declared(aws, shop):
+    queues = [{"kind": "SQSQueue", "name": name} for name in "abc"]
+    queues[0]["delay_seconds"] = 5
+    shop(*queues).apply(lock=False)
+    aws.wire.clear()
+    assert shop(*queues).plan().changes == []
+    reads = Counter(name for name in aws.wire.calls if name.startswith("sqs:"))
+    assert reads == {"sqs:ListQueues": 1, "sqs:ListQueueTags": 3, "sqs:GetQueueAttributes": 1}
+
+
+def test_deleting_a_queue_warns_of_its_messages(aws, shop):
+    queue, sqs = {"kind": "SQSQueue", "name": "work"}, aws.client("sqs")
+    shop(queue).apply(lock=False)
+    sqs.send_message(QueueUrl=sqs.get_queue_url(QueueName="work")["QueueUrl"], MessageBody="unread")
+    assert "its messages, about 1" in str(shop(queue).plan(destroy=True).warnings)

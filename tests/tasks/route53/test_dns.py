@@ -111,12 +111,12 @@ def test_anothers_record_is_changed_only_once_adopted(shared, deploy):
         deploy(www, name="rival").plan(adopt=True)
 
 
-def test_a_large_account_is_searched_only_by_runs_that_delete(aws, shared, deploy):
+def test_a_large_account_is_searched_by_runs_that_delete_and_others_say_so(aws, shared, deploy):
     deploy(record("api", shared.id)).apply(lock=False)
-    for n in range(11):
+    for n in range(25):
         Zone(aws, f"{n}.example").change("CREATE", f"a.{n}.example", "192.0.2.1")
     aws.wire.clear()
-    deploy(OTHER_TASK).plan()
+    assert "DNSRecord leftovers may be missed: 26 other zones" in str(deploy(OTHER_TASK).plan().warnings)
     assert aws.wire.count("route53:GET */rrset") == 0
     assert sorted(verbs(deploy(OTHER_TASK).plan(prune=True))) == ["create", "delete"]
 
@@ -167,6 +167,21 @@ def test_a_cname_gives_way_to_an_address_only_with_prune(aws, deploy):
     both.apply(prune=True, lock=False)
     assert [b"DELETE" in each.body for each in aws.wire.requests if each.is_write][:2] == [True, False]
     assert verbs(both.plan()) == []
+
+
+def test_records_of_one_name_and_type_share_a_routing_policy(aws, deploy):
+    blue, green = (
+        record("api", set_identifier="blue", weight=0),
+        record("api", set_identifier="green", failover="PRIMARY"),
+    )
+    with pytest.raises(ReconError, match="same routing policy"):
+        deploy(OURS, blue, green).graph()
+    deploy(OURS, blue).apply(lock=False)
+    with pytest.raises(ReconError, match=r"(?s)same routing policy.*--prune"):
+        deploy(OURS, green).plan()
+    aws.wire.clear()
+    deploy(OURS, green).apply(prune=True, lock=False)
+    assert [b"DELETE" in each.body for each in aws.wire.requests if each.is_write] == [True, False]
 
 
 def test_a_change_keeps_what_is_not_declared(aws, deploy):

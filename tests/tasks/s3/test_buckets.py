@@ -189,3 +189,22 @@ def test_a_bucket_is_made_although_no_reply_to_its_note_arrives(aws, shop):
     shop(BUCKET).apply(lock=False)
 
     assert (shop(BUCKET).plan().changes, notes(aws)) == ([], [])
+
+
+def test_a_deleted_bucket_that_is_still_listed_is_absent(aws, shop):
+    shop(BUCKET).apply(lock=False)
+    for call in ("s3:GET ?tagging", "s3:HEAD bucket"):
+        aws.wire.fail(call, "NoSuchBucket", status=404, times=ALWAYS)
+    assert verbs(shop(BUCKET).plan()) == {"S3Bucket/logs": "create"}
+
+
+def test_a_tag_index_that_lags_is_warned_of_and_not_pruned_by(aws, shop):
+    kept, dropped = ({"kind": "SQSQueue", "name": name} for name in ("kept", "dropped"))
+    shop(kept, dropped).apply(lock=False)
+    for number in range(FEW):
+        aws.client("sqs").create_queue(QueueName=f"theirs-{number}")
+    assert shop(kept).plan().warnings == ()
+
+    aws.wire.reply("*:GetResources", '{"ResourceTagMappingList": []}', times=ALWAYS)
+    assert "SQSQueue leftovers may be missed" in str(shop(kept).plan().warnings)
+    assert verbs(shop(kept).plan(prune=True)) == {"SQSQueue/dropped": "delete"}
