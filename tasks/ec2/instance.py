@@ -1,47 +1,37 @@
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 from reconciler.engine import (
     Change,
     Changes,
-    Default,
     Denied,
-    Immutable,
-    Link,
     NeedsReplacement,
-    Output,
     Outputs,
     Problem,
     ReconError,
-    Required,
-    Separate,
     Task,
-    To,
-    matches,
     model,
 )
 from reconciler.engine.compare import diff
 from reconciler.engine.registry import kind_named
-from reconciler.targets.aws import Api, Aws, AwsCloud
+from reconciler.targets.aws import Api, AwsCloud
 from reconciler.targets.cloudformation import Cfn
 from reconciler.targets.terraform import Tf
-from reconciler.tasks.ec2 import machine
+from reconciler.tasks.ec2 import restart
 from reconciler.tasks.ec2.devices import RESIZABLE, BlockDevice, resize, volume_settings
-from reconciler.tasks.ec2.machine import Machine, unless_empty, user_data_text
+from reconciler.tasks.ec2.instance_declaration import InstanceDeclaration
+from reconciler.tasks.ec2.machine import user_data_text
 from reconciler.tasks.ec2.volume import EBSVolume
-from reconciler.tasks.vpc import SecurityGroup, Subnet
 from reconciler.tasks.vpc.resource import Listing, ec2_permissions
 from reconciler.tasks.vpc.rules import tags_of
 
-_RESTART = {"Key": "recon:restart", "Value": "true"}
-"""On an instance that recon has stopped, so that the run after a kill starts it again."""
 _GROUP_TAG = "aws:autoscaling:groupName"
 _LAUNCHERS = (_GROUP_TAG, "aws:ec2:fleet-id", "aws:ec2spot:fleet-request-id")
 
 
 @model
-class Instance(Machine):
+class Instance(InstanceDeclaration):
     """One EC2 instance."""
 
     types = (Cfn("AWS::EC2::Instance"), Tf("aws_instance"))
@@ -56,64 +46,6 @@ class Instance(Machine):
         " ModifyNetworkInterfaceAttribute",
         "DescribeImages DescribeVolumes DescribeInstanceAttribute DescribeKeyPairs",
     )
-
-    image: Annotated[
-        str | None,
-        Required,
-        Immutable,
-        matches(r"ami-[0-9a-f]+", "an image's id, such as ami-0123456789abcdef0"),
-        Aws("ImageId"),
-        Tf("ami"),
-        "The id of its AMI.",
-    ] = None
-    instance_type: Annotated[machine.InstanceType, Required, "Such as t3.micro. A change stops and starts it."] = None
-    subnet: Annotated[
-        Link | None, To(Subnet), Immutable, Aws("SubnetId"), Tf("subnet_id"), "Unset: one of the default VPC's."
-    ] = None
-    security_groups: Annotated[machine.Groups, To(SecurityGroup, holds=True)] = None
-    private_ip: Annotated[
-        str | None,
-        Immutable,
-        matches(r"\d{1,3}(\.\d{1,3}){3}", "an IPv4 address"),
-        Aws("PrivateIpAddress"),
-        Output(),
-        "Its address in the subnet. EC2 chooses one if it is unset.",
-    ] = None
-    associate_public_ip: Annotated[
-        bool | None,
-        Immutable,
-        Aws(None),
-        Tf("associate_public_ip_address"),
-        "Whether it gets a public IPv4 address. Unset: as its subnet says.",
-    ] = None
-    ssh_key: Annotated[machine.KeyName, Immutable] = None
-    instance_profile: Annotated[
-        machine.Profile,
-        Api("IamInstanceProfile", lambda name: name and {"Name": name}, lambda held: held["Arn"].rpartition("/")[2]),
-        Cfn("IamInstanceProfile", unless_empty),
-        Tf("iam_instance_profile"),
-    ] = None
-    user_data: Annotated[machine.UserData, Immutable, Api("UserData", unless_empty)] = None  # boto3 encodes it here
-    root_volume: Annotated[machine.RootVolume, "The volume that it boots from. It can grow, and change type."] = None
-    block_devices: Annotated[machine.BlockDevices, Immutable] = None
-    monitoring: Annotated[
-        bool | None,
-        Default(False),
-        Api("", lambda on: {"Enabled": on}, lambda now: now["State"] in ("enabled", "pending")),
-        "Metrics every minute.",
-    ] = None
-    ebs_optimized: Annotated[bool | None, Immutable, Default(False), "Whether EBS gets bandwidth of its own."] = None
-    source_dest_check: Annotated[bool | None, Separate, Default(True), "False lets it route others' traffic."] = None
-
-    public_ip = Output(volatile=True)
-    public_dns_name = Output(Tf("public_dns"), volatile=True)
-    private_dns_name = Output(Tf("private_dns"))
-    zone = Output(Cfn("AvailabilityZone"), Tf("availability_zone"))
-
-    def validate(self) -> Iterator[Problem]:
-        yield from super().validate()
-        if self.root_volume and self.root_volume.snapshot_id:
-            yield Problem("is the image's to choose", path=("root_volume", "snapshot_id"))
 
     # Reading
 
@@ -192,7 +124,7 @@ class Instance(Machine):
             shrinks = "size" in parts and parts["size"].after < (parts["size"].before or 0)
             fixed = shrinks or bool(parts.keys() - {*RESIZABLE, "delete_on_termination"})
             changes["root_volume"] = changes["root_volume"]._replace(immutable=fixed)
-        if actual and self.writes and _RESTART in actual.raw.get("Tags", ()):
+        if actual and self.writes and restart.DUE in actual.raw.get("Tags", ()):
             changes["running"] = Change("running", actual.status == "running", True)
         if actual and self.writes and actual.status == "shutting-down":
             changes["status"] = Change("status", actual.status, "running")
@@ -234,7 +166,7 @@ class Instance(Machine):
     def reconcile(self, cloud: AwsCloud, actual: Self, changes: Changes) -> Outputs | None:
         outputs = super().reconcile(cloud, actual, changes)
         if "status" in changes:
-            self._reach(cloud, actual.id, "running")
+            restart.reach(cloud, actual, "running")
         return outputs
 
     def update(self, cloud: AwsCloud, actual: Self, changes: Changes) -> Outputs | None:
@@ -252,7 +184,9 @@ class Instance(Machine):
             self._set_profile(cloud, actual.id)
         if "root_volume" in changes and self.root_volume:
             self._change_root(cloud, actual, self.root_volume)
-        return self._restart(cloud, actual, changes) if changes.keys() & {"instance_type", "running"} else None
+        if changes.keys() & {"instance_type", "running"}:
+            return restart.with_type(cloud, actual, self.instance_type if "instance_type" in changes else None).outputs
+        return None
 
     def _set_on_first_interface(self, cloud: AwsCloud, **setting: Any) -> None:
         """EC2 takes such a setting for the instance only while that has one interface."""
@@ -284,32 +218,6 @@ class Instance(Machine):
         if parts:
             (mapping,) = (each for each in actual.raw["BlockDeviceMappings"] if each["DeviceName"] == name)
             resize(cloud, mapping["Ebs"]["VolumeId"], root, parts)
-
-    def _restart(self, cloud: AwsCloud, actual: Self, changes: Changes) -> Outputs | None:
-        """Change its type. One that somebody else had stopped stays stopped."""
-        api, ids = self.api(cloud), [actual.id]
-        was_running = actual.status in ("pending", "running")
-        if was_running and "instance_type" in changes:
-            api.create_tags(Resources=ids, Tags=[_RESTART])
-            api.stop_instances(InstanceIds=ids)
-        if "instance_type" in changes or not was_running:
-            self._reach(cloud, actual.id, "stopped")
-        try:
-            if "instance_type" in changes:
-                api.modify_instance_attribute(InstanceId=actual.id, InstanceType={"Value": self.instance_type})
-        finally:  # a type that EC2 refuses must not leave it stopped
-            if restarts := was_running or "running" in changes:
-                api.start_instances(InstanceIds=ids)
-                actual = self._reach(cloud, actual.id, "running")
-            if restarts:
-                api.delete_tags(Resources=ids, Tags=[_RESTART])
-        return actual.outputs
-
-    def _reach(self, cloud: AwsCloud, identity: str, status: str) -> Self:
-        now = self.when(cloud, identity, f"to be {status}", lambda now: now.status in (status, "terminated"))
-        if now.status != status:
-            raise ReconError(f"{identity} was terminated: {now.raw.get('StateReason', {}).get('Message', 'by EC2')}")
-        return now
 
     def delete(self, cloud: AwsCloud) -> None:
         """Until it is terminated, it holds on to its subnet and its security groups."""
