@@ -147,6 +147,8 @@ class NetworkLoadBalancer(Contending):
         if any(key.startswith("access_logs.") for key in texts):
             logs = super().attributes(("access_logs_bucket", "access_logs_prefix"))
             texts |= {**logs, _LOGGING: str(bool(self.access_logs_bucket)).lower()}
+        if not self.access_logs_bucket:  # AWS refuses an empty name, even as logging is turned off
+            texts.pop(self.attribute_keys()["access_logs_bucket"], None)
         return texts
 
     def with_attributes(self, texts: Mapping[str, str]) -> Self:

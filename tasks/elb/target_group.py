@@ -3,6 +3,7 @@ from typing import Annotated, Any, Literal, Self
 
 from reconciler.engine import (
     Action,
+    Change,
     Changes,
     Default,
     Immutable,
@@ -166,6 +167,14 @@ class TargetGroup(ElbTask):
     def _registered(self, cloud: AwsCloud) -> list[Any]:
         health = self.api(cloud).describe_target_health(**self.selector())["TargetHealthDescriptions"]
         return [each["Target"] for each in health if each.get("TargetHealth", {}).get("State") != "draining"]
+
+    def diff(self, actual: Self | None) -> dict[str, Change]:
+        """The parts of a health check that are not declared stay, so they are not shown as going."""
+        changes = super().diff(actual)
+        if (change := changes.get("health_check")) and change.before:
+            declared = {field.name: getattr(change.before, field.name) for field, _ in change.after.set_fields()}
+            changes["health_check"] = change._replace(before=HealthCheck.unchecked(**declared))
+        return changes
 
     @classmethod
     def review(cls, cloud: AwsCloud, actions: Sequence[Action]) -> Iterable[Problem]:

@@ -18,6 +18,7 @@ from reconciler.engine import (
     To,
     Unordered,
     between,
+    compared_as,
     has_references,
     in_parallel,
     is_known,
@@ -25,6 +26,7 @@ from reconciler.engine import (
     model,
 )
 from reconciler.engine.marks import DIRECT, digest
+from reconciler.engine.model import plain
 from reconciler.engine.references import label
 from reconciler.targets.aws import Api, Aws, AwsCloud
 from reconciler.targets.aws.tags import mark_tags
@@ -97,8 +99,9 @@ class DNSRecord(AwsTask):
         Literal["PRIMARY", "SECONDARY"] | None, Tf("failover_routing_policy.type"), "Routing: its part in a failover."
     ] = None
     geolocation: Annotated[
-        Geolocation | None, Aws("GeoLocation"), Tf("geolocation_routing_policy"), "Routing: answer clients here."
-    ] = None
+        Geolocation | None, compared_as(plain), Aws("GeoLocation"), Tf("geolocation_routing_policy"),
+        "Routing: answer clients here.",
+    ] = None  # fmt: skip
     multivalue: Annotated[
         Literal[True] | None, Immutable, Aws("MultiValueAnswer"), Tf("multivalue_answer_routing_policy"),
         "Routing: answer together with the other healthy ones.",

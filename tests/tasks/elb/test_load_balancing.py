@@ -101,6 +101,21 @@ def test_fixed_addresses_are_sent_and_read(aws, deploy):
     assert not fixed.plan().changes
 
 
+def test_logs_are_turned_off_without_an_empty_bucket_name(aws, deploy):
+    bucket = {"kind": "S3Bucket", "name": "logs"}
+    deploy(bucket, {**BALANCER, "access_logs_bucket": "logs"}).apply(lock=False)
+    aws.wire.clear()
+    deploy(bucket, {**BALANCER, "access_logs_bucket": ""}).apply(lock=False)
+    (sent,) = (each.params for each in aws.wire.requests if each.is_write)
+    assert [value for key, value in sent.items() if key.startswith("Attr")] == ["access_logs.s3.enabled", "false"]
+
+
+def test_a_plan_shows_only_the_declared_parts_of_a_health_check(deploy):
+    deploy({**GROUP, "health_check": {"path": "/ok"}}).apply(lock=False)
+    (action,) = deploy({**GROUP, "health_check": {"interval": 12}}).plan().changes
+    assert [(change.before, change.after) for change in action.changes] == [({"interval": 30}, {"interval": 12})]
+
+
 def test_a_first_security_group_needs_a_replacement(deploy):
     deploy(BALANCER).apply(lock=False)
     firewall = {"kind": "SecurityGroup", "name": "api", "vpc": "main", "description": "api"}

@@ -184,6 +184,16 @@ def test_records_of_one_name_and_type_share_a_routing_policy(aws, deploy):
     assert [b"DELETE" in each.body for each in aws.wire.requests if each.is_write] == [True, False]
 
 
+def test_a_location_widens_from_a_state_to_its_country(deploy):
+    def local(**place):
+        return deploy(OURS, record("api", set_identifier="local", geolocation=place))
+
+    local(country="US", subdivision="CA").apply(lock=False)
+    assert verbs(local(country="US").plan()) == ["update"]
+    local(country="US").apply(lock=False)
+    assert verbs(local(country="US").plan()) == []
+
+
 def test_a_change_keeps_what_is_not_declared(aws, deploy):
     deploy(OURS, record("api", ttl=17)).apply(lock=False)
     deploy(OURS, record("api", records="192.0.2.2")).apply(lock=False)
