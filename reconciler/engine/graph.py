@@ -96,13 +96,25 @@ class Graph:
 
     def closure(self, task_ids: Iterable[str]) -> set[str]:
         """These tasks and all that they depend on."""
-        found = set(task_ids)
-        pending = list(found)
-        while pending:
-            new = self.needs[pending.pop()] - found
-            found |= new
-            pending += new
-        return found
+        return _reached(self.needs, task_ids)
+
+    def dependents(self, task_ids: Iterable[str]) -> set[str]:
+        """These tasks and all that depend on them."""
+        needed_by: dict[str, set[str]] = defaultdict(set)
+        for task_id, needed in self.needs.items():
+            for each in needed:
+                needed_by[each].add(task_id)
+        return _reached(needed_by, task_ids)
+
+
+def _reached(edges: Mapping[str, set[str]], starts: Iterable[str]) -> set[str]:
+    found = set(starts)
+    pending = list(found)
+    while pending:
+        new = edges[pending.pop()] - found
+        found |= new
+        pending += new
+    return found
 
 
 def _link_key(value: object) -> str:

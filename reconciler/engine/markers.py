@@ -26,13 +26,13 @@ class To(NamedTuple):
     """The field holds a task of this kind, or lists them, and stands for that task's `attribute`.
 
     A `parent` is part of the id, and lends its mark to a kind that cannot carry one. A link `holds` where the service
-    refuses to delete what it points at, as is assumed of an Immutable one.
+    refuses to delete what it points at, as is assumed of an Immutable one unless it says otherwise.
     """
 
     kind: Any
     attribute: str = "id"
     parent: bool = False
-    holds: bool = False
+    holds: bool | None = None
 
 
 class Parse(NamedTuple):

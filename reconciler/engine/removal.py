@@ -43,6 +43,10 @@ def _ties(kind: type[Task]) -> Iterator[Field]:
     return (field for field in kind.fields().values() if field.link and Immutable in field.flags)
 
 
+def _holds(kind: type[Task], field: Field, link: To) -> bool:
+    return Immutable in field.flags and kind.markable if link.holds is None else link.holds
+
+
 class Removal:
     def __init__(self, run: Run, ownership: Ownership) -> None:
         self.run, self.ownership, self.options = run, ownership, run.options
@@ -160,7 +164,7 @@ class Removal:
         doomed = {(type(action.subject), action.region) for action in deletions}
         for kind in all_kinds() if doomed else ():
             for field in kind.fields().values():
-                if field.link and (field.link.holds or (Immutable in field.flags and kind.markable)):
+                if field.link and _holds(kind, field, field.link):
                     for region in {region for parent, region in doomed if parent is field.link.kind}:
                         yield from dict.fromkeys(self._users(self.run.cloud(kind, region), kind, field))
 

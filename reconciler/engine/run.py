@@ -41,7 +41,7 @@ class Run:
             chosen = graph.closure(map(graph.full_id, options.only))
             # What hangs on a replaced thing must be put back, so it is part of the run.
             replaced = chosen.intersection(map(graph.full_id, options.replace))
-            chosen |= {task_id for task_id, needed in graph.needs.items() if needed & replaced}
+            chosen |= graph.dependents(replaced)
             self.focus = [graph.tasks[task_id] for task_id in sorted(graph.closure(chosen))]
         self.made: set[str] = set()
         """Names, ids and ARNs of what this run created, which other services may not see yet."""

@@ -18,6 +18,7 @@ from reconciler.engine.registry import kind_named
 from reconciler.targets.aws import Api, AwsCloud
 from reconciler.targets.cloudformation import Cfn
 from reconciler.targets.terraform import Tf
+from reconciler.tasks.contention import Contending
 from reconciler.tasks.ec2 import restart
 from reconciler.tasks.ec2.devices import RESIZABLE, BlockDevice, resize, volume_settings
 from reconciler.tasks.ec2.instance_declaration import InstanceDeclaration
@@ -31,7 +32,7 @@ _LAUNCHERS = (_GROUP_TAG, "aws:ec2:fleet-id", "aws:ec2spot:fleet-request-id")
 
 
 @model
-class Instance(InstanceDeclaration):
+class Instance(Contending, InstanceDeclaration):
     """One EC2 instance."""
 
     types = (Cfn("AWS::EC2::Instance"), Tf("aws_instance"))
@@ -116,6 +117,10 @@ class Instance(InstanceDeclaration):
         return self.status == "pending"
 
     # Planning
+
+    def contested(self, other: Self) -> str:
+        is_same = self.private_ip and (self.private_ip, self.subnet) == (other.private_ip, other.subnet)
+        return f"the address {self.private_ip}" if is_same else ""
 
     def diff(self, actual: Self | None) -> dict[str, Change]:
         changes = super().diff(actual)

@@ -75,7 +75,7 @@ InstanceType: TypeAlias = Annotated[
 ]
 KeyName: TypeAlias = Annotated[
     Link | None,
-    To(SSHKey, "name"),
+    To(SSHKey, "name", holds=False),  # an instance keeps its own copy
     Aws("KeyName", unless_empty),
     Tf("key_name", unless_empty),
     "The SSH key: a task, or the name of one outside. Empty: none.",

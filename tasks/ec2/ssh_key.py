@@ -2,7 +2,7 @@ import re
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Annotated, Any, Self
 
-from reconciler.engine import Check, Immutable, Output, Outputs, Required, compared_as, matches, model
+from reconciler.engine import Changes, Check, Immutable, Output, Outputs, Required, compared_as, matches, model
 from reconciler.targets import terraform
 from reconciler.targets.aws import Api, Aws, AwsCloud
 from reconciler.targets.cloudformation import Cfn
@@ -69,6 +69,10 @@ class SSHKey(Ec2Resource):
     @classmethod
     def from_item(cls, item: Mapping[str, Any], outputs: Outputs | None = None, **fields: Any) -> Self:
         return super().from_item(item, {"fingerprint": item["KeyFingerprint"]})
+
+    def notes(self, cloud: AwsCloud, actual: Self | None, changes: Changes) -> Iterator[str]:
+        if actual and "public_key" in changes:
+            yield "running instances go on accepting the old key: only new ones get this one"
 
     def create(self, cloud: AwsCloud) -> Self:
         made = self.create_call(cloud, "import_key_pair")

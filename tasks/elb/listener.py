@@ -25,7 +25,8 @@ from reconciler.targets.aws import Api, Aws, AwsCloud
 from reconciler.targets.cloudformation import Cfn
 from reconciler.targets.terraform import Tf
 from reconciler.tasks.aws import Permissions
-from reconciler.tasks.elb.contention import Contending
+from reconciler.tasks.contention import Contending
+from reconciler.tasks.elb.base import ElbTask
 from reconciler.tasks.elb.load_balancer import NetworkLoadBalancer
 from reconciler.tasks.elb.target_group import TargetGroup
 from reconciler.tasks.searching import searches_others
@@ -51,7 +52,7 @@ def _forwarded_to(actions: Sequence[Mapping[str, Any]]) -> str | None:
 
 
 @model
-class Listener(Contending):
+class Listener(Contending, ElbTask):
     """A port of a load balancer, and the target group that it forwards to."""
 
     types = (Cfn("AWS::ElasticLoadBalancingV2::Listener"), Tf("aws_lb_listener", lambda live: live.arn))

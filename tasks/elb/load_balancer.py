@@ -27,8 +27,8 @@ from reconciler.targets.aws import Api, Aws, AwsCloud
 from reconciler.targets.cloudformation import Cfn
 from reconciler.targets.terraform import Tf
 from reconciler.tasks.aws import Permissions
-from reconciler.tasks.elb.base import NAME, attribute
-from reconciler.tasks.elb.contention import Contending
+from reconciler.tasks.contention import Contending
+from reconciler.tasks.elb.base import NAME, ElbTask, attribute
 from reconciler.tasks.s3 import S3Bucket, S3BucketPolicy
 from reconciler.tasks.vpc import ElasticIP, InternetGateway, SecurityGroup, Subnet
 
@@ -54,7 +54,7 @@ class SubnetMapping(Model):
 
 
 @model
-class NetworkLoadBalancer(Contending):
+class NetworkLoadBalancer(Contending, ElbTask):
     """A Network Load Balancer. It is internal unless it says otherwise."""
 
     types = (Cfn("AWS::ElasticLoadBalancingV2::LoadBalancer"), Tf("aws_lb", lambda live: live.arn))

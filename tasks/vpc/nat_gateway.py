@@ -18,6 +18,7 @@ from reconciler.engine import (
 from reconciler.targets.aws import Aws, AwsCloud
 from reconciler.targets.cloudformation import Cfn
 from reconciler.targets.terraform import Tf
+from reconciler.tasks.contention import Contending
 from reconciler.tasks.vpc.elastic_ip import ElasticIP
 from reconciler.tasks.vpc.gateways import InternetGateway
 from reconciler.tasks.vpc.resource import Ec2Resource, Listing, ec2_permissions
@@ -27,7 +28,7 @@ _ENDED = ("deleted", "failed")
 
 
 @model
-class NatGateway(Ec2Resource):
+class NatGateway(Contending, Ec2Resource):
     """Lets private subnets reach out from one address. It comes after its VPC's InternetGateway, and goes before it."""
 
     types = (Cfn("AWS::EC2::NatGateway"), Tf("aws_nat_gateway"))
@@ -84,6 +85,9 @@ class NatGateway(Ec2Resource):
         if actual and actual.raw["State"] == "deleting":
             raise NeedsReplacement("it is being deleted", harmless=True)
         super().check_changes(actual, changes)
+
+    def contested(self, other: Self) -> str:
+        return f"the address {self.elastic_ip}" if self.elastic_ip and self.elastic_ip == other.elastic_ip else ""
 
     def create(self, cloud: AwsCloud) -> Self:
         request = {"ClientToken": self.client_token(cloud), "ConnectivityType": self.connectivity_type or "public"}

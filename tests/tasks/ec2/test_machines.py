@@ -281,6 +281,35 @@ def test_a_keys_comment_is_no_difference(aws, deploy):
     assert deploy({"kind": "SSHKey", "name": "admin", "public_key": renamed}).plan().changes == []
 
 
+def test_a_key_is_rotated_under_running_instances_and_the_plan_says_that_they_keep_the_old(aws, deploy):
+    key = {"kind": "SSHKey", "name": "admin", "public_key": PUBLIC_KEY}
+    users = (*NETWORK, instance(ssh_key="admin"), template(ssh_key="admin"), group())
+    deploy(key, *users).apply(lock=False)
+    rotated = deploy(key | {"public_key": PUBLIC_KEY.replace("Hh8g", "Hh8h")}, *users)
+
+    plan = rotated.plan(replace=["SSHKey/admin"])
+    plan.apply(lock=False)
+
+    assert "running instances go on accepting the old key" in " ".join(plan.changes[0].notes)
+    assert "ec2:TerminateInstances" not in aws.wire.writes
+    assert rotated.plan().changes == []
+
+
+def test_a_renamed_instance_waits_for_its_address(aws, deploy):
+    place = {"subnet": "compute-a", "private_ip": "10.90.1.9"}
+    deploy(*NETWORK, instance(**place)).apply(lock=False)
+    renamed = deploy(*NETWORK, instance("other", **place))
+
+    with pytest.raises(ReconError, match=r"the address 10\.90\.1\.9 is held by Instance/server"):
+        renamed.plan()
+    aws.wire.clear()
+    aws.wire.fail("ec2:RunInstances", "InvalidIPAddress.InUse")  # moto never frees an instance's address
+    with pytest.raises(ApplyError):
+        renamed.apply(prune=True, lock=False)
+
+    assert aws.wire.writes == ["ec2:TerminateInstances", "ec2:RunInstances"]
+
+
 def test_a_plan_reads_no_more_for_more_machines(aws, deploy):
     def calls(count):
         tasks = [make(f"each-{n}", **more) for n in range(count) for make, more in kinds]

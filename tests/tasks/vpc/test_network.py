@@ -239,6 +239,29 @@ def test_a_replaced_subnet_takes_its_association_along(aws, tmp_path, only):
     assert deployment.plan().changes == []
 
 
+VIA_NAT = {"kind": "Route", "name": "out", "route_table": "t", "cidr": "0.0.0.0/0", "nat_gateway": "a"}
+
+
+def test_only_reaches_all_that_hangs_on_a_replacement(aws, tmp_path):
+    deployment = deployment_of(tmp_path, [*NAT, TABLE, VIA_NAT])
+    deployment.apply(lock=False)
+
+    deployment.apply(only=["ElasticIP/nat"], replace=["ElasticIP/nat", "NatGateway/a"], lock=False)
+
+    assert deployment.plan().changes == []
+
+
+def test_a_renamed_nat_gateway_takes_over_its_address(aws, tmp_path):
+    deployment_of(tmp_path, [*NAT, TABLE, VIA_NAT]).apply(lock=False)
+    renamed = deployment_of(tmp_path, [*NAT[:-1], NAT[-1] | {"name": "b"}, TABLE, VIA_NAT | {"nat_gateway": "b"}])
+
+    with pytest.raises(ReconError, match=r"the address eipalloc-\w+ is held by NatGateway/a"):
+        renamed.plan()
+    renamed.apply(prune=True, lock=False)
+
+    assert renamed.plan().changes == []
+
+
 def test_anothers_gateway_on_our_vpc_stops_its_deletion_before_any_write(aws, tmp_path):
     deployment, ec2 = deployment_of(tmp_path, [VPC], outputs={"id": "${{ VPC/main.id }}"}), aws.client("ec2")
     ours = deployment.apply(lock=False).outputs["id"]

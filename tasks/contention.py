@@ -7,17 +7,18 @@ from typing import Any, Self
 from reconciler.engine import Action, Problem, model
 from reconciler.engine.graph import find_cycle
 from reconciler.targets.aws import AwsCloud
-from reconciler.tasks.elb.base import ElbTask
+from reconciler.tasks.aws import AwsTask
 
 
 @model
-class Contending(ElbTask):
+class Contending(AwsTask):
     def contested(self, other: Self) -> str:
         """What AWS would not let both have at once, if anything."""
         raise NotImplementedError
 
     @classmethod
     def review(cls, cloud: AwsCloud, actions: Sequence[Any]) -> Iterator[Problem]:
+        yield from super().review(cloud, actions)
         fates = {action.actual.identity(): action for action in actions if action.actual}
         waits: dict[str, set[str]] = defaultdict(set)
         for action in (action for action in actions if action.writes):
