@@ -1,5 +1,7 @@
 """Every kind, through the direct target."""
 
+import json
+
 from reconciler import ApplyError
 from reconciler.tasks.permissions import policies
 from support.policies import allows
@@ -79,6 +81,22 @@ def test_what_is_no_longer_declared_is_a_leftover_until_pruned(example, world):
 
     world.deployment(kept).apply(prune=True, lock=False)
     assert world.contents() == before
+
+
+def test_a_replacement_and_a_rename_each_take_one_apply(example, world):
+    task = example.emulated()
+    world.deployment(task).apply(lock=False)
+
+    plan = world.deployment(task).plan(replace=[example.id])
+    assert the_action(plan, example).verb == "replace" or example.kind.replaces_within
+    plan.apply(lock=False)
+    assert described(world.deployment(task).plan()) == []
+
+    # moto deletes a record by its set identifier alone, and two keys cannot share a file.
+    task = task | {field: f"x{task[field]}" for field in ("name", "set_identifier", "secret_file") if field in task}
+    task = json.loads(json.dumps(task).replace(f"{example.id}.", f"{task['kind']}/{task['name']}."))
+    world.deployment(task).apply(prune=True, lock=False)
+    assert described(world.deployment(task).plan()) == []
 
 
 def stopped_after_each_write(world, deployment, **options):
