@@ -4,18 +4,23 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
-from reconciler.engine.graph import Graph
-from reconciler.engine.references import OPEN, SECRETS, Reference, has_references, parse, texts
+from reconciler.engine.graph import Graph, find_cycle
+from reconciler.engine.references import OPEN, SECRETS, Reference, compose, has_references, parse, texts
 from reconciler.engine.target import FileTarget, Json, json_text
 from reconciler.engine.task import Task
 from reconciler.errors import Problem, ReconError
 from reconciler.targets.cloudformation.resources import Cfn, description, logical_id, render
 
-MAX_RESOURCES = 500
 _PSEUDO_PARAMETERS = {"account_id": "AWS::AccountId", "region": "AWS::Region", "partition": "AWS::Partition"}
-_SECTIONS = ("Parameters", "Resources", "Outputs")
+_SECTION_LIMITS = {"Parameters": 200, "Resources": 500, "Outputs": 200}
+_REGION = Reference("aws", "region")
+_SAFE_IN_JSON = {
+    "AllowedPattern": r'[^"\\\x00-\x1f]*',
+    "ConstraintDescription": "It stands inside JSON text, so it cannot hold a quote, a backslash or a line break",
+}
 
 
 class CloudFormation(FileTarget):
@@ -28,17 +33,23 @@ class CloudFormation(FileTarget):
         self._templates: dict[str | None, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
         self._region: str | None = None
         self._used: set[str] = set()
+        self._takes: dict[str | None, dict[str | None, Reference]] = defaultdict(dict)
+        """For each template, the others whose outputs it needs, with one such value."""
 
     def files(self) -> Mapping[str, str]:
         self.for_each_task(self._add)
         for (region, name), needed in self.unstated_order():
             if here := [other for place, other in needed if place == region]:
                 self._templates[region]["Resources"][name]["DependsOn"] = here
-        for name, value in self.graph.outputs.items():
-            self._add_output(name, value)
         templates = {region: sections for region, sections in self._templates.items() if sections["Resources"]}
         if not templates:
             raise ReconError("there is nothing to create, and a template needs at least one resource")
+        for name, value in self.graph.outputs.items():
+            self._add_output(name, value, None if None in templates else min(filter(None, templates)))
+        if cycle := find_cycle(self._takes):
+            values = ", ".join(str(self._takes[taker][giver]) for taker, giver in pairwise(cycle))
+            message = f"the regions' templates need each other's outputs, so none can be deployed first: {values}"
+            raise ReconError(message, remedy="Write one region's values out as text, or use another target.")
         files = {
             f"template{f'.{region}' if region else ''}.json": self._text(each) for region, each in templates.items()
         }
@@ -52,11 +63,12 @@ class CloudFormation(FileTarget):
         return None if task.region == self.graph.spec.region else task.region
 
     def _text(self, sections: dict[str, dict[str, Any]]) -> str:
-        if (count := len(sections["Resources"])) > MAX_RESOURCES:
-            message = f"the template would hold {count} resources, and CloudFormation allows {MAX_RESOURCES}"
-            raise ReconError(message, remedy="Split the deployment, or use another target.")
+        for name, limit in _SECTION_LIMITS.items():
+            if (count := len(sections[name])) > limit:
+                message = f"the template would hold {count} {name.lower()}, and CloudFormation allows {limit}"
+                raise ReconError(message, remedy="Split the deployment, or use another target.")
         template = {"AWSTemplateFormatVersion": "2010-09-09", "Description": description(self.graph.spec.name)}
-        content = template | {name: dict(sorted(sections[name].items())) for name in _SECTIONS if sections[name]}
+        content = template | {name: dict(sorted(sections[name].items())) for name in _SECTION_LIMITS if sections[name]}
         return json.dumps(content, indent=2) + "\n"
 
     def _add(self, task: Task) -> None:
@@ -76,19 +88,22 @@ class CloudFormation(FileTarget):
             resources[name] = body | {key: part for key, part in parts.items() if part} | retained
             self.emitted(task, (self._region, name), {(self._region, used) for used in self._used})
 
-    def _add_output(self, name: str, value: Any) -> None:
+    def _add_output(self, name: str, value: Any, fallback: str | None) -> None:
+        """It goes in the template of the first task that it refers to, or else in that of the region `fallback`."""
         if self.is_secret_output(name):
             raise ReconError(
                 f"outputs.{name} holds a secret, and CloudFormation shows outputs to all who can read the stack"
             )
         sources = (part.source for _, text in texts(value) for part in parse(text) if isinstance(part, Reference))
         first = next((self.graph.tasks[source] for source in sources if source in self.graph.tasks), None)
-        self._region = self._region_of(first) if first and first.is_wanted else None
+        self._region = self._region_of(first) if first and first.is_wanted else fallback
         output_id = "".join(word[0].upper() + word[1:] for word in re.findall(r"[A-Za-z0-9]+", name))
+        if not output_id:
+            raise ReconError(f"outputs.{name} needs a letter or a digit in its name", remedy="Rename it.")
         if any(output_id in sections["Outputs"] for sections in self._templates.values()):
             raise ReconError(f"two outputs would be called {output_id}", remedy=f"Rename outputs.{name}.")
         try:
-            text = self._joined(value if isinstance(value, str) else json_text(Json(value)))
+            text = self._joined(self._text_from(None, value if isinstance(value, str) else json_text(Json(value))))
         except ValueError as error:
             raise ReconError(f"outputs.{name} {error}") from None
         self._templates[self._region]["Outputs"][output_id] = {"Value": text}
@@ -97,15 +112,29 @@ class CloudFormation(FileTarget):
         if isinstance(value, str):
             return self._joined(value)
         if isinstance(value, Json):
-            # Keys cannot hold intrinsics and some would be read as one, but a document may be given as text.
-            keys = [text for path, text in texts(value.value) if path[-1:] == (text,)]
-            as_text = has_references(keys) or any(key == "Ref" or key.startswith("Fn::") for key in keys)
-            return self._joined(json_text(value)) if as_text else self._encoded(value.value)
+            return self._document_text(value) if _only_text_holds(value.value) else self._encoded(value.value)
         if isinstance(value, Mapping):
             if isinstance(target := value.get("Ref") or value.get("Fn::GetAtt", [None])[0], str) and len(value) == 1:
                 self._used.add(target)
             return {self._key(key): self._encoded(item) for key, item in value.items() if item is not None}
         return [self._encoded(item) for item in value] if isinstance(value, list | tuple) else value
+
+    def _document_text(self, document: Json) -> Any:
+        """A template cannot escape a secret, so it must not take one that would change the document's structure."""
+        text = json_text(document)
+        for part in parse(text):
+            if isinstance(part, Reference) and part.source == SECRETS:
+                self._templates[self._region]["Parameters"][self.intrinsic(part)["Ref"]] |= _SAFE_IN_JSON
+        return self._joined(text)
+
+    def _text_from(self, region: str | None, text: str) -> str:
+        """Another region's text, for the template that is being written, where AWS::Region means something else."""
+        if region == self._region or _REGION not in (parts := parse(text)):
+            return text
+        if not (name := region or self.graph.spec.region):
+            message = f"{_REGION} stands for the default region, which another region's template cannot tell"
+            raise ReconError(message, remedy="Set the manifest's `region`, or pass --region.")
+        return compose(name if part == _REGION else part for part in parts)
 
     def _key(self, key: str) -> str:
         if not isinstance(text := self._joined(key), str):
@@ -133,14 +162,16 @@ class CloudFormation(FileTarget):
         if self.holds(task):
             return self._attribute(task, attribute)
         if attribute in task.fields() and isinstance(declared := getattr(task, attribute), str):
-            return self._joined(declared)
+            return self._joined(self._text_from(self._region_of(task), declared))
         name, output = logical_id(task, attribute), task.output(attribute)
         if output and output.sensitive:
             return self._parameter(name, f"The {attribute} of {source}", NoEcho=True)
         if task.is_wanted:
+            self._takes[self._region].setdefault(self._region_of(task), reference)
             self._templates[self._region_of(task)]["Outputs"][name] = {"Value": self._attribute(task, attribute)}
-        known = getattr(task, "existing_id", None) if attribute == "id" else None
-        return self._joined(known) if known else self._parameter(name, f"The {attribute} of {source}")
+        elif attribute == "id" and (known := getattr(task, "existing_id", None)):
+            return self._joined(known)
+        return self._parameter(name, f"The {attribute} of {source}")
 
     def _attribute(self, task: Task, attribute: str) -> Any:
         output = task.output(attribute)
@@ -154,8 +185,16 @@ class CloudFormation(FileTarget):
         return {"Ref": name} if marker.name == "Ref" else {"Fn::GetAtt": [name, marker.name or Cfn.habit(attribute)]}
 
     def _parameter(self, name: str, text: str, **more: bool) -> dict[str, str]:
-        self._templates[self._region]["Parameters"][name] = {"Type": "String", "Description": text, **more}
+        self._templates[self._region]["Parameters"].setdefault(name, {"Type": "String", "Description": text, **more})
         return {"Ref": name}
+
+
+def _only_text_holds(document: Any) -> bool:
+    """A template allows no null and no intrinsic in a key, and would read some keys as an intrinsic."""
+    if isinstance(document, Mapping):
+        odd_key = any(key == "Ref" or key.startswith("Fn::") or has_references(key) for key in document)
+        return odd_key or _only_text_holds(list(document.values()))
+    return any(map(_only_text_holds, document)) if isinstance(document, list | tuple) else document is None
 
 
 def _in_sub(part: Any) -> str | None:

@@ -36,7 +36,10 @@ class Call(NamedTuple):
 
 
 class Block(NamedTuple):
-    """A resource. `suffix` tells apart a task's blocks of one type. None leaves an argument out."""
+    """A resource. `suffix` tells apart a task's blocks of one type. None leaves an argument out.
+
+    It gets its task's `region` and `prevent_destroy`, unless its body says otherwise.
+    """
 
     type: str
     body: Mapping[str, Any]
@@ -45,6 +48,8 @@ class Block(NamedTuple):
     """Given the live thing, this block's import id; None if that part does not exist yet."""
     named_after: Task | None = None
     """What gives the address, where several tasks may ask for this one resource."""
+    renamed: Mapping[str, str] = {}
+    """On a data source: its names for the attributes that the resource calls otherwise."""
 
     @classmethod
     def of(cls, task: Task, **arguments: Any) -> Self:

@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from reconciler.engine.graph import Graph
@@ -26,6 +26,7 @@ from reconciler.targets.terraform.blocks import (
 
 _VERSIONS = {"aws": ">= 6.0", "consul": ">= 2.20"}
 _IN_QUOTES = {code: f"\\u{code:04x}" for code in range(32)} | str.maketrans({"\n": r"\n", '"': r"\"", "\\": r"\\"})
+_LONE_RETURN = re.compile(r"\r(?!\n)")
 _RESERVED_NAMES = ("source", "version", "providers", "count", "for_each", "lifecycle", "depends_on", "locals")
 _PROVIDER_DATA = {
     Reference("aws", "account_id"): ("aws_caller_identity", "account_id"),
@@ -83,6 +84,11 @@ class Terraform(FileTarget):
         self._blocks["data"][block.type][name] = self._body(task, block)
         return f"data.{block.type}.{name}"
 
+    def current(self, type_: str, attribute: str) -> str:
+        """The expression for an attribute of a data source that describes the provider's own place."""
+        self._blocks["data"][type_]["current"] = {}
+        return f"data.{type_}.current.{attribute}"
+
     def _add(self, task: Task) -> None:
         self._task = task
         for block in render(task, self):
@@ -92,20 +98,22 @@ class Terraform(FileTarget):
                 raise ReconError(f"would share the address {block.type}.{name}", remedy="Rename one of the tasks.")
             body = self._blocks["resource"][block.type].setdefault(name, body)
             if task.protect:
-                body["lifecycle"] = {**body.get("lifecycle", {}), "prevent_destroy": True}
+                body["lifecycle"] = {"prevent_destroy": True, **body.get("lifecycle", {})}
             self.emitted(task, f"{block.type}.{name}", self._used | set(body.get("depends_on", ())))
             live = self.live.get(task.task_id)
             if live and block.import_id and (import_id := block.import_id(live)):
-                place = f"@{task.region}" if task.region else ""
+                place = f"@{body['region']}" if "region" in body else ""
                 self._imports[f"{block.type}.{name}"] = self._template(escape(import_id + place))
 
     def _body(self, task: Task, block: Block) -> dict[str, Any]:
         body = {}
-        for argument, value in {**block.body, **({"region": task.region} if task.region else {})}.items():
+        asking, self._task = self._task, task  # a data source is written for a task in, perhaps, another region
+        for argument, value in {**block.body, "region": block.body.get("region", task.region)}.items():
             try:
                 body[argument] = self._encoded(value)
             except ValueError as error:
                 raise ReconError(Problem(str(error), path=(argument,))) from None
+        self._task = asking
         return {argument: value for argument, value in body.items() if value is not None}
 
     def _encoded(self, value: Any) -> Any:
@@ -126,19 +134,24 @@ class Terraform(FileTarget):
         if not unicodedata.is_normalized("NFC", text):
             raise ValueError("holds text that Terraform would change, as it is not in Unicode's composed form (NFC)")
         template = ""
-        for part in parse(text) if OPEN in text else [text]:
+        for part in _parts(text, quoted):
             if isinstance(part, str):
                 part = part.translate(_IN_QUOTES) if quoted else part
                 template += part.replace("${", "$${").replace("%{", "%%{")
                 continue
-            code = self.code(part)
-            if in_json and code.startswith("var."):
+            code = self.code(part) if isinstance(part, Reference) else part.code
+            if in_json and isinstance(part, Reference) and self._may_hold_quotes(part):
                 code = f'trimsuffix(trimprefix(jsonencode({code}), "\\""), "\\"")'
             # A literal $ would turn the interpolation after it into an escape.
             bare = template.rstrip("$")
             dollars = template[len(bare) :]
             template = bare + (f'${{"{dollars}"}}' if dollars else "") + f"${{{code}}}"
         return template
+
+    def _may_hold_quotes(self, reference: Reference) -> bool:
+        """Ids and names do not. A secret may, and so may an attribute that the user defines, as a stack's output."""
+        task = self.graph.tasks.get(reference.source)
+        return reference.attribute not in task.declared_outputs() if task else reference.source == SECRETS
 
     def code(self, reference: Reference) -> str:
         """The expression for a reference."""
@@ -150,9 +163,7 @@ class Terraform(FileTarget):
         if reference == ("aws", "region") and self._task and self._task.region:
             return json.dumps(self._task.region)
         if reference in _PROVIDER_DATA:
-            type_, attribute = _PROVIDER_DATA[reference]
-            self._blocks["data"][type_]["current"] = {}
-            return f"data.{type_}.current.{attribute}"
+            return self.current(*_PROVIDER_DATA[reference])
         task = self.graph.tasks[source]
         output = task.output(attribute)
         marker = Tf.among(output.names if output else ()) or Tf()
@@ -170,7 +181,19 @@ class Terraform(FileTarget):
     def _looked_up(self, task: Task, attribute: str, marker: Tf) -> str:
         if not marker.encode and (block := lookup(task, self)):
             self._blocks["data"][block.type][local_name(task)] = self._body(task, block)
-            return f"data.{block.type}.{local_name(task)}.{marker.name or attribute}"
+            return f"data.{block.type}.{local_name(task)}.{block.renamed.get(attribute, marker.name or attribute)}"
         name = f"{type(task).__name__}_{local_name(task, attribute)}"
         self._variables[name] = {"type": "string", "description": f"The {attribute} of {task.task_id}"}
         return f"var.{name}"
+
+
+def _parts(text: str, quoted: bool) -> Iterator[str | Reference | Expression]:
+    """Outside quotes, Terraform stops interpolating at a carriage return that ends no line."""
+    for part in parse(text) if OPEN in text else [text]:
+        if isinstance(part, str) and not quoted and "\r" in part:
+            first, *others = _LONE_RETURN.split(part)
+            yield first
+            for other in others:
+                yield from (Expression(r'"\r"'), other)
+        else:
+            yield part

@@ -134,4 +134,5 @@ class IamEntity(IamTagged):
 
 @terraform.lookup.register
 def _(entity: IamEntity, module: Terraform) -> Block:
-    return Block(Tf.type_of(entity), {"user_name" if entity.noun == "user" else "name": entity.name})
+    argument = "user_name" if entity.noun == "user" else "name"
+    return Block(Tf.type_of(entity), {argument: entity.name}, renamed={"name": argument})

@@ -2,9 +2,10 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import Annotated, Any, Self
 
 from reconciler.engine import Changes, Graph, Immutable, Link, Local, Problem, To, in_parallel, is_known, model
+from reconciler.targets import terraform
 from reconciler.targets.aws import AwsCloud
 from reconciler.targets.cloudformation import Cfn
-from reconciler.targets.terraform import Tf
+from reconciler.targets.terraform import Block, Terraform, Tf
 from reconciler.tasks.aws import AwsTask, Permissions
 from reconciler.tasks.route53.text import plain_name
 from reconciler.tasks.route53.zone import DNSZone
@@ -110,3 +111,8 @@ def _managed_zones(cloud: AwsCloud) -> dict[str, DNSZone]:
         for zone in cloud.all(DNSZone)
         if (task := named.get(zone.mark and zone.mark.task_id) or named.get(zone.id) or named.get(zone.domain))
     }
+
+
+@terraform.render.register
+def _(association: DNSZoneAssociation, module: Terraform) -> Iterator[Block]:
+    yield Block.of(association, region=None, vpc_region=association.region)

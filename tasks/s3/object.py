@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Self
 from urllib.parse import quote, urlencode
 
-from reconciler.engine import Changes, Check, Link, Output, Outputs, Private, Problem, To, is_known, model
+from reconciler.engine import Changes, Check, Link, Output, Outputs, Private, Problem, ReconError, To, is_known, model
 from reconciler.engine.marks import marked_id
 from reconciler.engine.spec import Spec
 from reconciler.targets.aws import Api, AwsCloud
@@ -33,6 +33,13 @@ def _metadata(values: Mapping[str, str]) -> Mapping[str, str]:
     return values
 
 
+def _terraform_key(key: str) -> str:
+    if key.startswith(("/", "./")) or "//" in key:
+        message = "Terraform would write another key: it drops a leading / or ./, and makes // into /"
+        raise ReconError(Problem(message, "Rename the object, or use --target=aws.", ("name",)))
+    return key
+
+
 @model
 class S3Object(Tagged):
     """A small object whose content is in the manifest. Objects that are not declared are never touched."""
@@ -48,7 +55,7 @@ class S3Object(Tagged):
         write="PutObject PutObjectTagging DeleteObject",
     )
 
-    name: Annotated[str, Api("Key"), Tf("key"), "The object's key."]
+    name: Annotated[str, Api("Key"), Tf("key", _terraform_key), "The object's key."]
     bucket: Annotated[Link, To(S3Bucket, "name", parent=True), "The bucket that it is in."]
     content: Annotated[str | None, Private, Api(None), "Its text, which is stored as UTF-8."] = None
     content_base64: Annotated[str | None, Private, Check(_base64), Api(None), "Its bytes, in place of `content`."] = (

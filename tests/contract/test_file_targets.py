@@ -7,6 +7,7 @@ import pytest
 
 from reconciler import ReconError, resolve_template
 from reconciler.engine import Local
+from reconciler.engine.registry import kind_named
 from support.cfn_lint import lint_template
 from support.contract import all_examples, deployment_of, merged, write_manifest
 
@@ -56,10 +57,16 @@ def test_the_template_passes_cfn_lint_and_resolves(tmp_path):
     assert resolved["Resources"].keys() == json.loads(template.read_text())["Resources"].keys()
 
 
-def test_terraform_validates_every_field(terraform, tmp_path):
+@pytest.mark.parametrize("lifecycle", ["Sync", "ExistsAndValidates"])
+def test_terraform_validates_every_field_and_attribute(terraform, tmp_path, lifecycle):
     examples = [each for each in all_examples() if "kind" not in each.refused.get("terraform", ())]
-    tasks = merged([*each.given, each.expressible("terraform")] for each in examples)
-    deployment_of(tmp_path, tasks).render("terraform", tmp_path)
+    tasks = [
+        {**task, "lifecycle": lifecycle, **({"region": "us-east-1"} if kind_named(task["kind"]).regional else {})}
+        for task in merged([*each.given, each.expressible("terraform")] for each in examples)
+    ]
+    linked = deployment_of(tmp_path, tasks).graph().tasks.values()
+    references = [task.ref(attribute) for task in linked for attribute in task.declared_outputs()]
+    deployment_of(tmp_path, tasks, outputs={"all": references}).render("terraform", tmp_path)
 
     report = json.loads(terraform.run(tmp_path, "validate", "-json", codes=(0, 1)).stdout)
     assert report["diagnostics"] == []

@@ -16,7 +16,7 @@ from support.policies import allow, policy, role, role_policy, trust
 
 READ_ONLY = "arn:aws:iam::aws:policy/ReadOnlyAccess"
 THEIR_ROLE = "arn:aws:iam::123456789012:role/theirs"
-AWKWARD = ["${a}", "$${a}", "%{if}", "%%{", "$", "$$", '"\\', "${!a}", "${{ x }}", "é\n", "//"]
+AWKWARD = ["${a}", "$${a}", "%{if}", "%%{", "$", "$$", '"\\', "${!a}", "${{ x }}", "é\n", "//", "$\r${a}", "\r\n"]
 
 
 def emitted(tmp_path, target, tasks, **settings):
@@ -55,9 +55,7 @@ def test_text_stays_text_in_real_terraform(terraform, tmp_path):
     outputs = {f"o{n}": {compose([text]): compose([text, secret, text])} for n, text in enumerate(AWKWARD)}
     Deployment(name="shop", outputs=outputs, secrets={"s": None}).render("terraform", tmp_path)
     terraform.apply(tmp_path, "-var=s=S")
-    assert list(terraform.outputs(tmp_path).items()) == sorted(
-        (f"o{n}", {text: f"{text}S{text}"}) for n, text in enumerate(AWKWARD)
-    )
+    assert terraform.outputs(tmp_path) == {f"o{n}": {text: f"{text}S{text}"} for n, text in enumerate(AWKWARD)}
 
 
 @given(st.lists(st.sampled_from([*AWKWARD, Reference("aws", "region")]), min_size=1, max_size=4))
@@ -74,6 +72,10 @@ def test_text_stays_text_in_cloudformation(parts):
         ("cloudformation", role("r", description="{{resolve:ssm:x}}"), "description"),
         ("cloudformation", role_policy(THEIR_ROLE, "p", external_policies=[READ_ONLY]), "external_policies"),
         ("terraform", role("r", tags={"k": "\u212b"}), "tags"),
+        *(
+            ("terraform", {"kind": "S3Object", "name": key, "bucket": "arn:aws:s3:::theirs", "content": "x"}, "name")
+            for key in ("/a", "./a", "a//b")
+        ),
     ],
 )
 def test_what_a_target_would_change_or_drop_is_refused_and_nothing_is_written(tmp_path, target, task, field):
@@ -110,6 +112,32 @@ def test_a_reference_in_a_condition_key_reaches_cloudformation(tmp_path):
     )
 
 
+def test_a_null_in_a_pattern_reaches_cloudformation_as_text(tmp_path):
+    pattern = {"detail": {"owner": [None]}}
+    template = emitted(tmp_path, "cloudformation", [{"kind": "EventBridgeRule", "name": "r", "event_pattern": pattern}])
+    (resource,) = template["Resources"].values()
+    assert json.loads(resource["Properties"]["EventPattern"]) == pattern
+
+
+def test_a_secret_cannot_change_the_structure_of_a_policy_in_cloudformation(tmp_path):
+    conditional = allow(Condition={"StringEquals": {"${{ aws.region }}:sub": "${{ var.s }}"}})
+    tasks = [policy("p", policy_document=conditional), role("r", description="${{ var.s }}")]
+    template = emitted(tmp_path, "cloudformation", tasks, variables={"s": {"secret": True}})
+    (name,) = template["Parameters"]
+    resolve_template(template, parameters={name: "plain ${é}"}, region="eu-west-1")
+    with pytest.raises(ReconError, match=name):
+        resolve_template(template, parameters={name: 'a","b":"c'}, region="eu-west-1")
+
+
+def test_terraform_escapes_a_stacks_output_inside_a_policy(tmp_path):
+    shared = {"kind": "Stack", "name": "app", "lifecycle": "Ignore"}
+    module = emitted(
+        tmp_path, "terraform", [shared, policy("p", policy_document=allow("s3:*", "${{ Stack/app.Arn }}"))]
+    )
+    quoted = 'jsonencode(data.aws_cloudformation_stack.app.outputs["Arn"])'
+    assert quoted in module["resource"]["aws_iam_policy"]["p"]["policy"]
+
+
 def test_order_protection_and_shared_things_reach_both_targets(tmp_path):
     shared = {"kind": "IAMPolicy", "name": "cap", "lifecycle": "ExistsAndValidates"}
     tasks = [role("a"), role("b", depends_on=["IAMRole/a"], protect=True, permissions_boundary="cap"), shared]
@@ -130,6 +158,14 @@ def test_order_protection_and_shared_things_reach_both_targets(tmp_path):
 def test_a_template_past_cloudformations_limit_is_refused(tmp_path):
     with pytest.raises(ReconError, match="501 resources"):
         Deployment(name="shop", tasks=[IAMUser(name=f"u{n}") for n in range(501)]).render("cloudformation", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("names", "message"), [([f"o{n}" for n in range(201)], "201 outputs"), (["_"], "needs a letter or a digit")]
+)
+def test_outputs_that_cloudformation_would_reject_are_refused(tmp_path, names, message):
+    with pytest.raises(ReconError, match=message):
+        emitted(tmp_path, "cloudformation", [role("r")], outputs=dict.fromkeys(names, "x"))
 
 
 def test_an_attachments_address_does_not_depend_on_which_tasks_list_it(tmp_path):

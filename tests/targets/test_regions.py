@@ -2,8 +2,11 @@
 
 import json
 
+import pytest
+
+from reconciler import ReconError
 from support.cfn_lint import lint_template
-from support.contract import write_manifest
+from support.contract import deployment_of, write_manifest
 
 HOME, AWAY = "us-east-1", "eu-west-1"
 FAR = {"kind": "VPC", "name": "far", "region": AWAY, "cidr": "10.2.0.0/16"}
@@ -62,3 +65,44 @@ def test_cloudformation_has_a_template_for_each_region(recon, tmp_path):
     (handed_over,) = home["Parameters"]
     assert away["Resources"][away["Outputs"][handed_over]["Value"]["Ref"]]["Type"] == "AWS::EC2::VPC"
     assert lint_template(home, HOME) == lint_template(away, AWAY) == []
+
+
+def queue(name, **fields):
+    return {"kind": "SQSQueue", "name": name, **fields}
+
+
+def written(folder, target, tasks, **settings):
+    paths = deployment_of(folder, tasks, **settings).render(target, folder / "out")
+    return {path.name: json.loads(path.read_text()) for path in paths}
+
+
+def test_the_region_in_a_tasks_name_is_its_own_wherever_it_is_used(tmp_path):
+    theirs = queue("jobs-${{ aws.region }}", region=AWAY, lifecycle="ExistsAndValidates")
+    tasks = [
+        theirs,
+        queue("near", tags={"peer": "${{ SQSQueue/jobs-${{ aws.region }}.name }}", "z": "${{ aws.region }}"}),
+    ]
+
+    module = written(tmp_path, "terraform", tasks)["main.tf.json"]
+    (found,) = module["data"]["aws_sqs_queue"].values()
+    assert found == {"name": f'jobs-${{"{AWAY}"}}', "region": AWAY}
+    assert AWAY not in module["resource"]["aws_sqs_queue"]["near"]["tags"]["z"]
+
+    (near,) = written(tmp_path, "cloudformation", tasks)["template.json"]["Resources"].values()
+    assert {"Key": "peer", "Value": f"jobs-{AWAY}"} in near["Properties"]["Tags"]
+
+
+def test_outputs_reach_cloudformation_when_the_default_region_has_no_template(tmp_path):
+    (template,) = written(tmp_path, "cloudformation", [FAR], outputs={"home": "${{ aws.region }}"}).values()
+    assert template["Outputs"] == {"Home": {"Value": HOME}}
+
+
+def test_a_vpc_that_another_template_creates_is_not_taken_for_its_existing_id(tmp_path):
+    tasks = [{**FAR, "existing_id": "vpc-0123456789abcdef0"}, *TASKS[1:]]
+    assert "vpc-0123" not in json.dumps(written(tmp_path, "cloudformation", tasks))
+
+
+def test_templates_that_need_each_other_are_refused(tmp_path):
+    tasks = [*TASKS, queue("jobs", region=AWAY, tags={"peer": "${{ VPC/near.id }}"})]
+    with pytest.raises(ReconError, match=r"need each other's outputs.*VPC/near.id"):
+        written(tmp_path, "cloudformation", tasks)

@@ -212,6 +212,26 @@ def test_terraform_gets_escaped_text_an_upload_for_a_large_template_and_no_secre
     assert "a-password" not in text
 
 
+def test_terraform_uploads_a_large_template_where_cloudformation_finds_it(stacks, s3, terraform):
+    def apply(padding):
+        body = template(Metadata={"Padding": padding * 52_000})
+        large = stack(template=body, template_bucket="templates", template_s3_region="eu-west-1", protect=True)
+        out = stacks.folder / "out"
+        stacks.run("update", large, options=["--target", "terraform", "--out", out])
+        return out
+
+    terraform.apply(apply("x"))
+    (create,) = (each for each in stacks.wire.requests if each.name == "cloudformation:CreateStack")
+    assert b"TemplateURL=https%3A%2F%2Fs3.eu-west-1.amazonaws.com%2Ftemplates%2Frecon%2F" in create.body
+    assert terraform.plan(apply("y")).returncode == 2  # the stack's protection does not hold the old upload
+
+
+@pytest.mark.parametrize("target", ["terraform", "cloudformation"])
+def test_a_template_in_s3_is_addressed_within_the_stacks_partition(stacks, target):
+    (file,) = render(stacks, target, stack(template="s3://templates/app.json", region="cn-north-1")).iterdir()
+    assert "https://s3.cn-north-1.amazonaws.com.cn/templates/app.json" in file.read_text()
+
+
 def test_a_nested_stack_needs_no_capability_though_the_summary_lists_them_all(stacks):
     listed = ["CAPABILITY_NAMED_IAM", "CAPABILITY_AUTO_EXPAND"]
     summary = reply("GetTemplateSummary", Capabilities=listed)
