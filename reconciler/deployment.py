@@ -23,6 +23,7 @@ from reconciler.targets.aws import AwsProvider, AwsSettings
 from reconciler.targets.consul import ConsulProvider, ConsulSettings
 
 _IDENTIFIER = r"[A-Za-z_][\w-]{0,100}"
+_WITHOUT_DEFAULT = {"lifecycle": "Use lifecycle_overrides, or set it on each task.", "state": "Set it on each task."}
 
 
 def secret(name: str) -> str:
@@ -149,6 +150,10 @@ class Deployment(Model):
                     from_mapping(kind_named(kind), value if section == "defaults" else {}, problems, (section, kind))
                 except ReconError as error:
                     problems += (problem._replace(path=(section, kind)) for problem in error.problems)
+        for kind, fields in (self.defaults or {}).items():
+            for name, remedy in _WITHOUT_DEFAULT.items():
+                if name in fields:
+                    problems.append(Problem("cannot have a default", remedy, ("defaults", kind, name)))
         for section in ("outputs", "secrets"):
             for name in getattr(self, section) or ():
                 if not re.fullmatch(_IDENTIFIER, name, re.ASCII):

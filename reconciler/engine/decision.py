@@ -54,6 +54,7 @@ class Decider:
             with suppress(Denied):  # what can be listed but not read in full is declared all the same: no leftover
                 if listed := cloud.match(action.subject):
                     self.ownership.claimed.add(identify(cloud, listed))
+                    self.run.record(action.subject, listed.outputs or {})
         self.actions[task.task_id] = action
         if action.actual:
             self.ownership.declaring[identify(cloud, action.actual)] = action

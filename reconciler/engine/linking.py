@@ -57,7 +57,8 @@ def build_graph(spec: Spec, lifecycles: Mapping[str, str] = {}) -> Graph:
 def _typed(task: Task, spec: Spec, lifecycles: Mapping[str, str], problems: list[Problem]) -> Task:
     kind = type(task).__name__
     given = {name: value for name, value in spec.defaults.get(kind, {}).items() if getattr(task, name, name) is None}
-    if kind in lifecycles:
+    # Excusing denied calls is no permission to write what a task only reads.
+    if kind in lifecycles and (task.writes or lifecycles[kind] != "WarnIfInsufficientAccess"):
         given["lifecycle"] = lifecycles[kind]
     task = structure(task.replaced(fixed_id=task.task_id, **given), problems)
     if isinstance(task.name, str) and not _NAME.fullmatch(label(task.name)):

@@ -68,8 +68,9 @@ def _displaced_go_first(plan: Plan) -> Iterator[Edge]:
         for action in plan.work
         if action.deletes and action.actual
     }
-    for update, identity in displaced(plan.run, plan.work):
-        yield ("write", update), ("delete", doomed[identity])
+    for action, thing in displaced(plan.run, plan.work):
+        if obstacle := doomed.get(identify(plan.run.cloud(type(thing), action.region), thing)):
+            yield ("delete" if action.deletes else "write", action), ("delete", obstacle)
 
 
 def _users_let_go_first(plan: Plan) -> Iterator[Edge]:

@@ -8,13 +8,14 @@ from reconciler.engine.cloud import Provider
 from reconciler.engine.decision import Decider
 from reconciler.engine.failures import Denied, ServiceError
 from reconciler.engine.graph import located
+from reconciler.engine.guards import Guards
 from reconciler.engine.plan import Action, Plan
 from reconciler.engine.registry import all_kinds
 from reconciler.engine.removal import Removal
 from reconciler.engine.run import Run, current_task
 from reconciler.engine.scheduler import in_parallel, run_graph
 from reconciler.engine.secrets import redacted
-from reconciler.engine.task import Task
+from reconciler.engine.task import WRITING, Task
 from reconciler.errors import Problem, ReconError, raise_any
 
 Listing = tuple[type[Task], str | None]
@@ -66,7 +67,7 @@ def _read_and_decide(run: Run, sweep: Collection[type[Task]] | None) -> Plan:
     order = TopologicalSorter({task_id: sorted(graph.needs[task_id]) for task_id in tasks}).static_order()
     removal = Removal(run, decider.ownership)
     actions = removal.completed([decider.actions[task_id] for task_id in order], listings)
-    raise_any(map(redacted, (*removal.problems(actions), *_review(run, actions))))
+    raise_any(map(redacted, (*Guards(removal).problems(actions), *_review(run, actions))))
     return Plan(
         graph.spec.name,
         tuple(actions),
@@ -109,7 +110,8 @@ def _sweep(run: Run, only: Collection[type[Task]] | None) -> list[Listing]:
         try:
             return bool((kind in run.graph.kinds or kind.might_own(cloud)) and cloud.all(kind))
         except Denied as error:
-            run.listing_denied(error)
+            if kind.__name__ not in run.graph.lifecycles:  # or else the user has said that it may be denied
+                run.listing_denied(error)
             return False
 
     kinds = dict.fromkeys((*run.graph.kinds, *(all_kinds() if only is None else only)))
@@ -117,7 +119,7 @@ def _sweep(run: Run, only: Collection[type[Task]] | None) -> list[Listing]:
         (kind, region)
         for kind in kinds
         if (provider := run.providers.get(kind.provider.name))
-        and run.graph.lifecycles.get(kind.__name__, "Sync") == "Sync"
+        and run.graph.lifecycles.get(kind.__name__, "Sync") in WRITING
         for region in provider.regions()[: None if kind.regional else 1]
     ]
     return [listing for listing, found in zip(listings, in_parallel(read, listings), strict=True) if found]

@@ -22,7 +22,9 @@ def carry_out(run: Run, action: Action, deleting: bool) -> None:
     except Stopped:
         raise
     except Exception as error:
-        if not (isinstance(error, Denied) and action.subject.lifecycle == "WarnIfInsufficientAccess"):
+        # Half a replacement would leave two of the thing, or none.
+        is_excused = action.subject.lifecycle == "WarnIfInsufficientAccess" and action.verb != "replace"
+        if not (isinstance(error, Denied) and is_excused):
             run.tell(action.verb, "failed")
             raise
         run.warn(f"was not written: {error.problems[0].message}")

@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from reconciler.engine.spec import Spec
 
 Lifecycle = Literal["Sync", "Ignore", "WarnIfInsufficientAccess", "ExistsAndValidates", "ExistsAndWarnIfChanges"]
+WRITING = ("Sync", "WarnIfInsufficientAccess")
 Outputs = Mapping[str, str]
 REGION = matches(r"[a-z]{2,4}(-[a-z]+)+-\d+", "a region such as us-east-1")
+UNPROTECT = "Declare it with `protect: false` and apply that first."
 
 
 class Origin(NamedTuple):
@@ -162,7 +164,7 @@ class Task(Model):
 
     @property
     def writes(self) -> bool:
-        return self.lifecycle in ("Sync", "WarnIfInsufficientAccess")
+        return self.lifecycle in WRITING
 
     @property
     def is_wanted(self) -> bool:
@@ -285,6 +287,10 @@ class Task(Model):
 
     def check_delete(self, cloud: Any) -> None:
         """On a live thing, with the Local fields of its declaration: raise ReconError if it must not go."""
+
+    def held_by(self, cloud: Any) -> Iterable["Task"]:
+        """On a live thing: the live things that must be deleted before it can be, though no field links them to it."""
+        return ()
 
     def displaces(self, cloud: Any, actual: Self) -> Iterable["Task"]:
         """The live things that must be deleted before this update can be made."""

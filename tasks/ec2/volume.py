@@ -1,10 +1,12 @@
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Self
 
 from reconciler.engine import (
     Change,
     Changes,
     Default,
+    Denied,
     Immutable,
     Local,
     OnCreate,
@@ -12,8 +14,10 @@ from reconciler.engine import (
     Problem,
     ReconError,
     Required,
+    Task,
     model,
 )
+from reconciler.engine.registry import kind_named
 from reconciler.engine.spec import Spec
 from reconciler.targets import cloudformation, terraform
 from reconciler.targets.aws import Aws, AwsCloud
@@ -89,6 +93,14 @@ class EBSVolume(Ec2Resource):
     def check_delete(self, cloud: AwsCloud) -> None:
         if not self.force_destroy:
             raise ReconError("would be deleted with all its data", remedy="Declare it with `force_destroy: true`.")
+
+    def held_by(self, cloud: AwsCloud) -> Iterator[Task]:
+        attached = (each for each in self.raw.get("Attachments", ()) if each["State"] not in ("detaching", "detached"))
+        for attachment in attached:
+            with suppress(Denied):  # EC2 itself still refuses
+                instance = cloud.by_output(kind_named("Instance"), "id", attachment.get("InstanceId"))
+                if instance and instance.raw["State"]["Name"] != "shutting-down":
+                    yield instance.maker(cloud) or instance
 
     def marked(self) -> Self:
         task = super().marked()

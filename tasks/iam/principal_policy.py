@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
-from reconciler.engine import Action, Changes, Graph, Json, Link, Problem, To, Unordered, model
+from reconciler.engine import Action, Changes, Graph, Json, Link, Problem, ReconError, To, Unordered, model
 from reconciler.engine.marks import digest
 from reconciler.engine.references import label
+from reconciler.engine.task import UNPROTECT
 from reconciler.targets.aws import AwsCloud
 from reconciler.targets.cloudformation import Cfn
 from reconciler.targets.terraform import Tf
@@ -109,6 +110,13 @@ class PrincipalPolicy(AwsTask):
     def claims(self, actual: Self) -> Iterable[Hashable]:
         inline = [self.key()] if actual.policy_document else []
         return *inline, *((self.holder, arn) for arn in actual.external_policies or ())
+
+    def check_changes(self, actual: Self | None, changes: Changes) -> None:
+        if self.protect and actual and actual.policy_document and self.policy_document == {}:
+            raise ReconError(
+                Problem("is empty, which would delete a protected policy", UNPROTECT, ("policy_document",))
+            )
+        super().check_changes(actual, changes)
 
     def should_create(self, actual: Self | None, changes: Changes) -> bool:
         return bool(actual or self.policy_document or self.external_policies)

@@ -14,6 +14,7 @@ from reconciler.engine import (
     Output,
     Outputs,
     Problem,
+    ReconError,
     Separate,
     compared_as,
     in_parallel,
@@ -185,8 +186,16 @@ class S3Bucket(Discovered):
             yield "an interrupted apply made this bucket, and had not yet marked it"
 
     def check_delete(self, cloud: AwsCloud) -> None:
+        declared = self._declared_keys(cloud)
+        marks = dict(
+            zip(declared, in_parallel(lambda key: contents.mark_of(cloud, self.name, key), declared), strict=True)
+        )
+        if protected := sorted(key for key, mark in marks.items() if mark and mark.protect):
+            remedy = "Declare the object with `protect: false` and apply that first."
+            raise ReconError(f"would be deleted, and holds {protected[0]!r}, which is protected", remedy=remedy)
         if not self.force_destroy:
-            contents.require_empty(cloud, self.name, but_for=self._declared_keys(cloud))
+            ours = [key for key, mark in marks.items() if not mark or mark.owner == cloud.owner]
+            contents.require_empty(cloud, self.name, but_for=ours)
 
     def _declared_keys(self, cloud: AwsCloud) -> set[str]:
         from reconciler.tasks.s3.object import S3Object

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from reconciler.engine import ReconError
+from reconciler.engine import Mark, ReconError
 from reconciler.targets.aws import AwsCloud
+from reconciler.targets.aws.tags import split_tags
 from reconciler.tasks.s3.finding import call
 
 
@@ -17,6 +18,12 @@ def _pages(cloud: AwsCloud, bucket: str) -> Iterator[list[Any]]:
         if not page.get("IsTruncated"):
             return
         position = {name: page[f"Next{name}"] for name in ("KeyMarker", "VersionIdMarker") if page.get(f"Next{name}")}
+
+
+def mark_of(cloud: AwsCloud, bucket: str, key: str) -> Mark | None:
+    if not call(cloud, "head_object", bucket, Key=key):  # a delete marker has no tags to ask for
+        return None
+    return split_tags(call(cloud, "get_object_tagging", bucket, Key=key).get("TagSet", ()))[1]
 
 
 def require_empty(cloud: AwsCloud, bucket: str, but_for: Collection[str]) -> None:
