@@ -27,6 +27,7 @@ class SsmLease(Lease):
         self._ssm = provider.client("ssm").unstoppable()
         self._name = f"/recon/{provider.run.graph.spec.name}/lease"
         self._first_seen: dict[tuple[int, str], float] = {}
+        self._has_shown = False
 
     def try_to_take(self) -> str | None:
         try:
@@ -46,11 +47,14 @@ class SsmLease(Lease):
         return str(holder or f"whoever wrote the SSM parameter {self._name}")
 
     def renew(self) -> bool:
-        current = self._if_ours()
-        is_unclear = current and not self._put(after=current["Version"])
-        if is_unclear and (self._if_ours() or current)["Version"] == current["Version"]:
+        if not ((current := self._get()) or self._has_shown):
+            raise Unclear("SSM does not show the new lease yet")
+        self._has_shown = True
+        if not self._is_ours(current):
+            return False
+        if not self._put(after=current["Version"]) and (self._if_ours() or current)["Version"] == current["Version"]:
             raise Unclear("the lease may not have been renewed")
-        return bool(current)
+        return True
 
     def release(self) -> None:
         for _ in range(5):
@@ -71,8 +75,10 @@ class SsmLease(Lease):
         return is_dead or self._age(reply) > LAPSE_SECONDS
 
     def _if_ours(self) -> Any:
-        current = self._get()
-        return current if current and (Holder.from_text(current["Value"]) == self.me or _lost_a_race(current)) else None
+        return current if self._is_ours(current := self._get()) else None
+
+    def _is_ours(self, current: Any) -> bool:
+        return bool(current) and (Holder.from_text(current["Value"]) == self.me or _lost_a_race(current))
 
     def _take_over(self, lapsed: Any) -> bool:
         version = lapsed["Version"]

@@ -127,6 +127,20 @@ def test_a_renewal_whose_reply_is_lost_counts_if_it_took_effect(aws, tmp_path):
     assert held.renew()
 
 
+def test_a_new_one_may_show_late_but_one_that_has_shown_and_gone_is_lost(aws, tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "RENEWAL_SECONDS", 0.02)
+    renewed = threading.Event()
+    aws.wire.fail("ssm:GetParameter", "ParameterNotFound", times=2)
+    aws.wire.intercept("ssm:PutParameter", lambda request, forward: renewed.set() or forward(request), skip=1)
+    aws.wire.intercept("iam:CreateRole", lambda request, forward: renewed.wait(10) and forward(request))
+    assert len(deployment_of(tmp_path, TASKS).apply().done) == 2
+
+    held = ssm_lease.SsmLease(deployment_of(tmp_path, TASKS).plan().run.providers["aws"], 0)
+    assert held.try_to_take() is None and held.renew()
+    aws.client("ssm").delete_parameter(Name=NAME)
+    assert not held.renew()
+
+
 def test_a_missing_permission_is_named_with_the_way_on(aws, recon, tmp_path):
     manifest = write_manifest(tmp_path, TASKS)
     aws.wire.deny("ssm:*")
