@@ -66,7 +66,7 @@ class NetworkLoadBalancer(Contending, ElbTask):
         write="CreateLoadBalancer DeleteLoadBalancer ModifyLoadBalancerAttributes SetSubnets SetSecurityGroups"
         " SetIpAddressType AddTags RemoveTags iam:CreateServiceLinkedRole ec2:DescribeAccountAttributes"
         " ec2:DescribeAddresses ec2:DescribeInternetGateways ec2:DescribeSecurityGroups ec2:DescribeSubnets"
-        " ec2:DescribeVpcs ec2:DescribeNetworkInterfaces",
+        " ec2:DescribeVpcs ec2:DescribeNetworkInterfaces ec2:GetSecurityGroupsForVpc",
     )
 
     name: Annotated[

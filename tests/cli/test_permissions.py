@@ -55,6 +55,11 @@ def test_other_buckets_are_out_of_reach(policies):
     assert allows(apply, "s3:DeleteBucket", "arn:aws:s3:::leftover")
 
 
+def test_the_apply_policy_has_what_load_balancing_calls_with_the_callers_rights(recon):
+    apply = recon("permissions", "-f", ROOT / "examples/cluster", "--for=apply").expect(0).json
+    assert allows(apply, "ec2:GetSecurityGroupsForVpc", "*")
+
+
 def test_a_large_manifests_policy_fits_a_role(recon, tmp_path):
     many = write_manifest(tmp_path, [role(f"demo-job-{n}") for n in range(300)], name="demo")
     apply = recon("permissions", "-f", many, "-f", ROOT / "examples/cluster", "--for=apply").expect(0).json
