@@ -30,10 +30,13 @@ _LINGERING_SECONDS = 600
 _VISIBILITY_SECONDS = 120
 
 _MISSING = re.compile(r"^NoSuch|NotFound|NonExistent|DoesNotExist|^404$|^Gateway\.NotAttached$")
+_MISSING_IN_AUTO_SCALING = re.compile(r"(name|Group .*) not found|No (Lifecycle Hook|warm pool) found")
+"""It has no code for a missing thing: these are ValidationErrors."""
 _UNSEEN = re.compile(
     r"does not exist|cannot be assumed|not (?:been )?found|unable to publish test message", re.IGNORECASE
 )
 _UNSEEN_PRINCIPAL = re.compile(r"invalid principal|invalid value for the parameter policy", re.IGNORECASE)
+_UNSEEN_PROFILE = re.compile(r"invalid iam instance profile|has no associated iam roles", re.IGNORECASE)
 _EC2_ID = re.compile(r"\b[a-z]+-[0-9a-f]{8,17}\b")
 _ARN = re.compile(r'arn:[^"\s]+')
 
@@ -41,11 +44,19 @@ _ARN = re.compile(r'arn:[^"\s]+')
 class AwsError(ServiceError):
     def __init__(self, action: str, code: str, message: str) -> None:
         super().__init__(f"{action} failed: {code}: {message}")
-        self.code, self.message = code, message
+        self.action, self.code, self.message = action, code, message
 
     @property
     def is_missing(self) -> bool:
-        return bool(_MISSING.search(self.code))
+        if self.action.startswith("autoscaling:") and self.code == "ValidationError":
+            return bool(_MISSING_IN_AUTO_SCALING.search(self.message))
+        return bool(_MISSING.search(self.code)) and not self.is_address_held
+
+    @property
+    def is_address_held(self) -> bool:
+        """An address stays tied to a deleted NAT gateway's interface for a while, and EC2 says so in two odd ways."""
+        is_forbidden = self.code == "AuthFailure" and "permission to access" in self.message
+        return self.action == "ec2:ReleaseAddress" and (is_forbidden or self.code.startswith("InvalidNetworkInterface"))
 
 
 def seconds_to_pass(error: AwsError, request: Mapping[str, Any], removing: bool, made: Collection[str]) -> float:
@@ -54,6 +65,8 @@ def seconds_to_pass(error: AwsError, request: Mapping[str, Any], removing: bool,
         return _LINGERING_SECONDS
     if removing and "since it has targets" in error.message:  # EventBridge sees their removal late
         return _VISIBILITY_SECONDS
+    if error.is_address_held:
+        return _VISIBILITY_SECONDS
     if made and not removing and _concerns_something_new(error, request, made):
         return _VISIBILITY_SECONDS
     return _BUSY_SECONDS.get(error.code, 0)
@@ -61,7 +74,7 @@ def seconds_to_pass(error: AwsError, request: Mapping[str, Any], removing: bool,
 
 def _concerns_something_new(error: AwsError, request: Mapping[str, Any], made: Collection[str]) -> bool:
     """A typo gets the same error as late visibility, so only what this run made earns a retry."""
-    if "invalid iam instance profile" in error.message.lower():
+    if _UNSEEN_PROFILE.search(error.message):
         return any(":instance-profile/" in each for each in list(made))
     sent = (each for _, text in texts(dict(request)) for each in (text, *_ARN.findall(text)))
     if _UNSEEN_PRINCIPAL.search(error.message):

@@ -118,6 +118,9 @@ def root_of_image(cloud: AwsCloud, image_id: str | None, declared: str | None) -
             raise ReconError(Problem(f"must be {name}, the root device of {image_id}", path=path))
         sizes = (each["Ebs"].get("VolumeSize") for each in image["BlockDeviceMappings"] if each["DeviceName"] == name)
         return BlockDevice(device_name=name, size=next(sizes, None))
+    if is_id and cloud.client("ec2").is_aws:
+        remedy = "An image's id holds in one region only, and the image must be public, yours or shared with you."
+        raise ReconError(Problem(f"{image_id} does not exist here", remedy, ("image",)))
     if declared:
         return BlockDevice(device_name=declared)
     if is_id:

@@ -151,8 +151,9 @@ class LaunchTemplate(Machine):
             yield thing.replaced(data=item, **fields).with_root(USUAL_ROOTS)
 
     def mappings(self) -> dict[str, Data]:
-        """On a live thing: its block device mappings, by device name."""
-        return {each["DeviceName"]: each for each in vars(self)["data"].get("BlockDeviceMappings", ())}
+        """On a live thing: its block device mappings, by device name. EC2 keeps one without, but cannot launch it."""
+        mappings = vars(self)["data"].get("BlockDeviceMappings", ())
+        return {each["DeviceName"]: each for each in mappings if "DeviceName" in each}
 
     def with_root(self, names: Iterable[str]) -> Self:
         """On a live thing: a template does not say which of its devices is the root."""

@@ -44,10 +44,10 @@ def unless_empty(value: Any) -> Any:
 
 
 def user_data_text(encoded: str) -> str | None:
-    """None for what is not text, such as a compressed script."""
+    """None for what is not text, such as a compressed script. EC2 also keeps some that is not valid base64."""
     try:
         return base64.b64decode(encoded).decode()
-    except UnicodeDecodeError:
+    except ValueError:
         return None
 
 
