@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
 
-from reconciler.engine import Graph, Model, Task, has_references, in_parallel, is_known, matches, model
+from reconciler.engine import Check, Graph, Model, Task, has_references, in_parallel, is_known, matches, model
 from reconciler.engine.apply import apply, output_values
 from reconciler.engine.linking import build_graph
 from reconciler.engine.plan import Plan, Result
@@ -29,6 +30,12 @@ _WITHOUT_DEFAULT = {"lifecycle": "Use lifecycle_overrides, or set it on each tas
 def secret(name: str) -> str:
     """A reference to one of `Deployment.secrets`, for use inside any text."""
     return str(Reference(SECRETS, name))
+
+
+def _boto3_session(session: object) -> object:
+    if not (hasattr(session, "client") and hasattr(session, "get_credentials")):
+        raise ValueError("must be a boto3.Session")
+    return session
 
 
 @model
@@ -54,7 +61,7 @@ class Deployment(Model):
     secrets: Annotated[Mapping[str, Any] | None, "Values that are never shown or written to a file."] = None
     lifecycle_overrides: Annotated[Mapping[str, Lifecycle] | None, "By kind: the lifecycle of all its tasks."] = None
     profile: Annotated[str | None, "The AWS profile."] = None
-    session: Annotated[object | None, "The boto3 session to use."] = None
+    session: Annotated[object | None, Check(_boto3_session), "The boto3 session to use."] = None
 
     def __repr__(self) -> str:
         return f"<Deployment {self.name} of {len(self.tasks)} tasks>"
@@ -92,7 +99,8 @@ class Deployment(Model):
     ) -> Plan:
         """Read, and decide what to change. With `destroy`, plan the deletion of all that the deployment owns."""
         options = Options(prune, adopt, _ids(only), _ids(replace), max_deletes, destroy, change_sets, wait)
-        return make_plan(Run(self.graph(), options, on_event))
+        with closing(Run(self.graph(), options, on_event)) as run:
+            return make_plan(run)
 
     def apply(
         self,
@@ -101,18 +109,27 @@ class Deployment(Model):
         lock_timeout: float = 120,
         on_event: Callable[[Event], None] | None = None,
         on_plan: Callable[[Plan], None] = lambda plan: None,
-        **options: Any,
+        only: Collection[str] = (),
+        replace: Collection[str] = (),
+        change_sets: bool = False,
+        wait: bool = True,
+        prune: bool = False,
+        adopt: bool = False,
+        max_deletes: int | None = None,
+        destroy: bool = False,
     ) -> Result:
         """Plan with the options of `plan`, and apply. If another apply got there first, the plan is made anew."""
-        plan = self.plan(on_event=on_event, **{"wait": True, **options})
-        on_plan(plan)
-        return apply(plan, lock_timeout if lock else None, on_event, on_plan)
+        options = Options(prune, adopt, _ids(only), _ids(replace), max_deletes, destroy, change_sets, wait)
+        with closing(Run(self.graph(), options, on_event)) as run:
+            plan = make_plan(run)
+            on_plan(plan)
+            return apply(plan, lock_timeout if lock else None, on_event, on_plan)
 
     def live_outputs(self, *, show_secrets: bool = False) -> dict[str, Any]:
         graph = self.graph()
-        run = Run(graph, Options(only=graph.output_sources(), adopt=True, observe=True))
-        make_plan(run, sweep=())
-        values = output_values(run, show_secrets)
+        with closing(Run(graph, Options(only=graph.output_sources(), adopt=True, observe=True))) as run:
+            make_plan(run, sweep=())
+            values = output_values(run, show_secrets)
         raise_any(_no_value(name, value, run.warnings) for name, value in values.items() if not is_known(value))
         return values
 
@@ -180,12 +197,12 @@ def _placed(problem: Problem, origins: Mapping[tuple[str, ...], Origin]) -> Prob
 
 def _existing(graph: Graph) -> dict[str, Task]:
     """Everything that the deployment declares and that exists, read in full."""
-    run = Run(graph, Options(adopt=True))
-    plan = make_plan(run, sweep=())
-    found = [action for action in plan.actions if action.wanted and action.wanted.is_wanted and action.actual]
 
     def in_full(action: Any) -> Task:
         thing: Task = action.actual.inspect(run.cloud(action.wanted), None)
         return thing
 
-    return dict(zip((action.id for action in found), in_parallel(in_full, found), strict=True))
+    with closing(Run(graph, Options(adopt=True))) as run:
+        plan = make_plan(run, sweep=())
+        found = [action for action in plan.actions if action.wanted and action.wanted.is_wanted and action.actual]
+        return dict(zip((action.id for action in found), in_parallel(in_full, found), strict=True))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from typing import Any, Literal, NamedTuple
 
 import attrs
@@ -91,4 +92,5 @@ class Plan:
         from reconciler.engine.apply import apply
 
         self.run.options = self.run.options._replace(wait=True)
-        return apply(self, lock_timeout if lock else None, on_event)
+        with closing(self.run):
+            return apply(self, lock_timeout if lock else None, on_event)

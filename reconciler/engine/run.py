@@ -47,12 +47,19 @@ class Run:
         """Names, ids and ARNs of what this run created, which other services may not see yet."""
         self.write_guards: list[Callable[[], None]] = []
         """Each is asked before every write, and may raise."""
+        self.closers: list[Callable[[], None]] = []
+        """Each lets go of idle sockets or threads, which are opened again if they are needed."""
         self.stop_reason = ""
         self._stopping = threading.Event()
         self.providers: dict[str, Provider] = {name: provider(self) for name, provider in graph.providers.items()}
         self.forget_reads()
         for secret in filter(None, graph.secrets.values()):
             secrets.remember(secret)
+
+    def close(self) -> None:
+        """The garbage collector may come too late for a process that plans again and again."""
+        for close in self.closers:
+            close()
 
     def forget_reads(self) -> None:
         self._clouds = Memo()

@@ -46,6 +46,10 @@ def _(settings: AwsSettings) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value}
 
 
+def _one_thread() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, "recon-clients")
+
+
 class AwsProvider(Provider):
     name = "aws"
     attributes = ("account_id", "region", "partition")
@@ -56,7 +60,12 @@ class AwsProvider(Provider):
         super().__init__(run)
         self._once = Memo()
         # A session is not safe for threads, and each thread that loaded a model would keep its own megabytes.
-        self._client_maker = ThreadPoolExecutor(1, "recon-clients")
+        self._client_maker = _one_thread()
+        run.closers.append(self._end_client_maker)
+
+    def _end_client_maker(self) -> None:
+        used, self._client_maker = self._client_maker, _one_thread()
+        used.shutdown(wait=False)
 
     @staticmethod
     def mentions(text: str) -> Iterable[tuple[str, str]]:
@@ -109,6 +118,7 @@ class AwsProvider(Provider):
 
             made = self._client_maker.submit(make_client, self.session, service, place).result()
             share_tls(made, self._once)
+            self.run.closers.append(made.close)
             return Client(self.run, made)
 
         place = region or self.regions()[0]

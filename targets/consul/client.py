@@ -49,6 +49,8 @@ class Client:
         if tls.get("cert_reqs") == "CERT_REQUIRED" and not (tls["ca_certs"] or tls["ca_cert_dir"]):
             tls["ssl_context"] = loading_once(ssl.create_default_context())  # the system's CAs are slow to load
         self._http = urllib3.PoolManager(maxsize=_CONNECTIONS, block=True, retries=False, timeout=limits, **tls)
+        self._http.pools.dispose_func = lambda pool: pool.close()  # an error's traceback may still hold one
+        run.closers.append(self._http.clear)
 
     def get(self, path: str, token: str | None = None) -> Any:
         return self.call("GET", path, token=token)
