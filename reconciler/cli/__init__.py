@@ -5,13 +5,14 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 
 import click
 
 from reconciler import __version__
 from reconciler.cli.console import report
-from reconciler.errors import Problem, ReconError
+from reconciler.errors import Problem, ReconError, suggest
 
 _M_ARENA_MAX = -8
 
@@ -31,6 +32,7 @@ COMMANDS = {
     "completion": "Print a shell's completion script.",
     "resolve": "Evaluate a CloudFormation template offline.",
 }
+_ELSEWHERE_CALLED = {"plan": "update", "apply": "update --yes", "destroy": "delete", "help": "--help"}
 
 
 class Commands(click.Group):
@@ -39,6 +41,15 @@ class Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"reconciler.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if (name := args[0]) not in COMMANDS and not ctx.resilient_parsing:
+            meant = _ELSEWHERE_CALLED.get(name)
+            remedy = f"Did you mean {meant!r}?" if meant else suggest(name, COMMANDS)
+            ctx.fail(f"No such command {name!r}. {remedy}".strip())
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -58,6 +69,8 @@ def run(arguments: list[str] | None = None) -> int:
     except ReconError as error:
         report(error.problems)
     except click.ClickException as error:
+        if isinstance(error, click.NoSuchOption) and "dry" in error.option_name:  # click would offer --prune
+            error = click.UsageError(f"{error.message} Without --yes, nothing changes.", error.ctx)
         error.show()
     except click.Abort:
         click.echo("Interrupted.", err=True)
@@ -88,6 +101,7 @@ def main() -> None:
     gc.set_threshold(200_000)  # start-up makes many objects and little garbage
     _share_one_heap()
     status = run()
-    sys.stdout.flush()
-    sys.stderr.flush()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError):  # nobody reads it any more
+            stream.flush()
     os._exit(status)  # tearing down the interpreter costs more than a small plan's API calls

@@ -1,5 +1,6 @@
 """Writing to the terminal, where other people's text must not act as control codes."""
 
+import os
 import re
 from collections.abc import Iterable
 
@@ -14,9 +15,13 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
+def styled(text: str, colour: str | None) -> str:
+    return click.style(printable(text), fg=colour) if colour and not os.environ.get("NO_COLOR") else printable(text)
+
+
 def say(text: str, colour: str | None = None, *, err: bool = False) -> None:
     """Results go to standard output; logs and progress (`err`) to standard error."""
-    click.echo(click.style(printable(text), fg=colour) if colour else printable(text), err=err)
+    click.echo(styled(text, colour), err=err)
 
 
 def report(problems: Iterable[Problem], label: str = "error") -> None:

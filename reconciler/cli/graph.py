@@ -29,7 +29,8 @@ def command(deployment: Deployment, form: str | None, out: Path | None, coloured
         drawing = Drawing(plan.run.graph, plan)
     else:
         drawing = Drawing(deployment.graph())
-    text = getattr(drawing, form or _BY_SUFFIX.get(out.suffix if out else "", "mermaid"))()
+    form = form or _BY_SUFFIX.get(out.suffix if out else "", "mermaid")
+    text = getattr(drawing, form)()
     if out:
         write_text(out, printable(text) + "\n")
-    say(f"Wrote {out}" if out else text)
+    say(f"Wrote {out}, as {form}" if out else text)

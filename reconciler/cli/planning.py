@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from reconciler.cli.console import printable, report, say
+from reconciler.cli.console import report, say, styled
 from reconciler.cli.progress import progress
 from reconciler.deployment import Deployment
 from reconciler.engine.plan import ApplyError, Plan, Result
@@ -20,8 +20,7 @@ FORMATS = ("text", "json", "markdown")
 
 
 def print_lines(lines: Iterable[Line]) -> None:
-    styled = (click.style(printable(text), fg=colour) if colour else printable(text) for text, colour in lines)
-    if text := "\n".join(styled):
+    if text := "\n".join(styled(*line) for line in lines):
         click.echo(text)
 
 

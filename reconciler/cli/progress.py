@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from reconciler.cli.console import printable, say
@@ -35,7 +35,7 @@ def progress() -> Iterator[Callable[[Event], None]]:
     displays: list[Any] = []
 
     def listen(event: Event) -> None:
-        with lock:
+        with lock, suppress(OSError):  # a reader that has gone, as `head` does, must not fail the tasks
             if event.what == "started":
                 running[event.task] = event.text
                 if not displays and sys.stderr.isatty():
