@@ -38,6 +38,10 @@ _CORE_TAGS: Mapping[str, tuple[type, ...]] = {
     "tag:yaml.org,2002:seq": (list,),
 }
 _TOO_DEEP = f"nests deeper than the limit of {MAX_DEPTH} levels"
+_YAML_RULES = (
+    "Indent with spaces, not tabs, and put a space after each key's colon."
+    " Quote text that starts with *, holds ': ' or stands inside [ ] or { }."
+)
 _MERGE = object()
 _NO_KEY = object()
 
@@ -91,8 +95,7 @@ class Document:
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 0
             fault = " ".join(filter(None, (error.problem, error.context)))
-            remedy = "Indent with spaces, not tabs, and quote text that holds ': ' or stands inside [ ] or { }."
-            raise self._error(f"invalid YAML: {fault}", line, remedy) from None
+            raise self._error(f"invalid YAML: {fault}", line, _YAML_RULES) from None
         except UnicodeEncodeError:
             raise self._error("holds half of a surrogate pair", 0) from None
         except yaml.reader.ReaderError as error:
@@ -147,7 +150,9 @@ class Document:
             elif not isinstance(value, str) and value is not _MERGE:
                 raise self._error_at(event, "a key must be text", "Quote text that starts with {.")
             elif value in holder:
-                raise self._error_at(event, f"duplicate key {getattr(event, 'value', value)!r}", "Keep one of them.")
+                in_list = len(outer) > 1 and type(outer[-1][0]) is list
+                remedy = "Keep one of them, or start a new item with `- `." if in_list else "Keep one of them."
+                raise self._error_at(event, f"duplicate key {getattr(event, 'value', value)!r}", remedy)
             else:
                 key = value
         if aliased and any(map(_too_deep, parts)):

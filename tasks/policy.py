@@ -51,6 +51,8 @@ def read_json_text(text: str) -> Any:
     file = getattr(text, "file", "")
     if not text.strip():
         return {}
+    if not (file or "{" in text):
+        raise ValueError("must be a JSON object; to take it from a file, write `!file PATH`")
     try:
         value = Document(text, file or "text.json").only_part()
     except ReconError as error:

@@ -14,7 +14,6 @@ from reconciler.errors import Path, Problem, ReconError, suggest
 
 _T = TypeVar("_T", bound=Task)
 _N = TypeVar("_N")
-_ID_FORM = "A task's id is Kind/name."
 
 
 class Outside(NamedTuple):
@@ -78,17 +77,21 @@ class Graph:
             return matches[0]
         if matches:
             raise ReconError(f"{task_id} is ambiguous", remedy=f"Write one of: {', '.join(matches)}.")
-        raise ReconError(f"no task is called {task_id}", remedy=self.suggest(task_id))
+        otherwise = "Declare it, or correct the id." if "/" in task_id else "A task's id is Kind/name."
+        raise ReconError(f"no task is called {task_id}", remedy=self.suggest(task_id, any_kind=True) or otherwise)
 
-    def suggest(self, task_id: str, otherwise: str = _ID_FORM) -> str:
+    def suggest(self, task_id: str, any_kind: bool = False) -> str:
+        """A remedy that names the task that may be meant, if there is one."""
+        if namesakes := [repr(each) for each in self.tasks if each.endswith(f"/{task_id}")]:
+            return f"Did you mean {' or '.join(namesakes[:3])}?"
         # Scoring is slow, so a large manifest offers only the ids that sort near the misspelt one.
         ids = sorted((*self.tasks, task_id)) if len(self.tasks) > 500 else []
         near = ids[max(ids.index(task_id) - 100, 0) :][:200] if ids else self.tasks
         kind, _, name = task_id.partition("/")
         same_kind = [each.partition("/")[2] for each in near if each.startswith(f"{kind}/") and each != task_id]
-        if same_kind or otherwise != _ID_FORM:
-            return suggest(name, same_kind).replace("mean '", f"mean '{kind}/") or otherwise
-        return suggest(task_id, (each for each in near if each != task_id), otherwise)
+        if same_kind or not any_kind:
+            return suggest(name, same_kind).replace("mean '", f"mean '{kind}/")
+        return suggest(task_id, (each for each in near if each != task_id))
 
     def output_sources(self) -> set[str]:
         parts = (part for _, text in texts(self.outputs) for part in parse(text))

@@ -15,6 +15,7 @@ from reconciler.engine.task import Task
 from reconciler.errors import Path, Problem, ReconError, dotted, raise_any, suggest
 
 _NAME = re.compile(r'(?! )[^\x00-\x1f\x7f{}"\\]{1,1024}(?<! )')
+_FORMS = "A reference is var.NAME, env.NAME, aws.NAME or Kind/name.attribute."
 
 
 def build_graph(spec: Spec, lifecycles: Mapping[str, str] = {}) -> Graph:
@@ -111,14 +112,21 @@ class _Linker:
             self.problems.append(Problem(f"cannot be the task {value.task_id}", path=path))
             return None
         if isinstance(value, Model):
-            return value.replaced(
-                **{
-                    field.name: self.value(item, (*path, field.name), field.link, secret or Sensitive in field.flags)
-                    for field, item in value.set_fields()
-                    if Verbatim not in field.flags
-                }
-            )
+            return self._model(value, path, secret)
         return value
+
+    def _model(self, value: Model, path: Path, secret: bool) -> Model:
+        known_before = len(self.problems)
+        fields = {
+            field.name: self.value(item, (*path, field.name), field.link, secret or Sensitive in field.flags)
+            for field, item in value.set_fields()
+            if Verbatim not in field.flags
+        }
+        # A shorthand stands for several fields that the user never wrote, and its one fault shows in each.
+        found = [problem._replace(path=path) for problem in self.problems[known_before:]]
+        if path and len(found) > 1 and len(set(found)) == 1:
+            self.problems[known_before:] = found[:1]
+        return value.replaced(**fields)
 
     def _link(self, text: str, path: Path, link: To) -> str:
         kind = link.kind.__name__
@@ -134,7 +142,7 @@ class _Linker:
             self.graph.outside[self.task_id].append(Outside(path, link, text))
             return str(outside)
         way_on = "Declare it, or give the id or ARN of one that exists outside the manifest."
-        self.problems.append(Problem(f"no {kind} is called {text!r}", self.graph.suggest(task_id, way_on), path))
+        self.problems.append(Problem(f"no {kind} is called {text!r}", self.graph.suggest(task_id) or way_on, path))
         return text
 
     def _check_region(self, linked: Task, path: Path) -> None:
@@ -156,7 +164,7 @@ class _Linker:
         try:
             parts = parse(text)
         except ValueError as error:
-            self.problems.append(Problem(str(error), f"For the text itself, write ${OPEN}.", path))
+            self.problems.append(Problem(str(error), f"{_FORMS} For the text itself, write ${OPEN}.", path))
             return text
         self.graph.templated[self.task_id].add(str(path[0]))
         for index, part in enumerate(parts):
@@ -186,6 +194,9 @@ class _Linker:
                 self.problems.append(Problem(f"{source}.{attribute} is not defined", suggest(attribute, known), path))
             if not provider:
                 self.graph.secret_paths[self.task_id].append(path)
+        elif "/" not in source:
+            remedy = self.graph.suggest(source, any_kind=True) or _FORMS
+            self.problems.append(Problem(f"{source}.{attribute} is not defined", remedy, path))
         elif task := self._depend(source, path):
             output = task.output(attribute)
             if output is None:

@@ -56,6 +56,8 @@ class _Loader:
         self.entries: list[tuple[Any, Origin]] = []
         self.tasks: list[Task] = []
         self.problems: list[Problem] = []
+        self.kindless: set[str] = set()
+        """The names of the tasks that were left out for want of a known kind."""
 
     def load(self, files: list[FilePath]) -> Deployment:
         for document in self._documents([file for file in files if file.suffix != ".py"]):
@@ -164,6 +166,7 @@ class _Loader:
         except ReconError as error:
             raise_any(origin.place(problem) for problem in error.problems if problem.path)
             self.problems += (origin.place(problem._replace(path=("kind",))) for problem in error.problems)
+            self.kindless.add(str(entry.get("name")))
             return None
         task = from_mapping(kind, values, variables.problems).replaced(origin=origin)
         self.problems += (located(task, problem) for problem in variables.problems)
@@ -174,12 +177,13 @@ class _Loader:
         """So that all errors come at once, less those that only follow from one reported already."""
         reported = {(problem.task, problem.path) for problem in self.problems}
         misspelt = {(problem.task, problem.remedy) for problem in self.problems}
+        unlinked = tuple(ending for name in self.kindless for ending in (f"is called {name!r}", f"/{name}"))
         try:
             deployment.graph()
         except ReconError as error:
             for problem in error.problems:
                 meant = problem.path and (problem.task, f"Did you mean {problem.path[-1]!r}?") in misspelt
-                if not meant and (problem.task, problem.path) not in reported:
+                if not (meant or problem.message.endswith(unlinked) or (problem.task, problem.path) in reported):
                     self.problems.append(problem)
 
     def _collect(self, variables: Variables, origin: Origin) -> None:

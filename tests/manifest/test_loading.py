@@ -93,6 +93,28 @@ def test_a_fault_is_named_with_its_line(write, text, line, words):
     assert (problem.line, words in problem.message) == (line, True), problem
 
 
+@pytest.mark.parametrize(
+    ("tasks", "words"),
+    [
+        ("- {kind: IAMUser, name: u}\n- {kind: IAMUser, name: v, depends_on: u}", "Did you mean 'IAMUser/u'?"),
+        ("- {kind: IAMUser, name: u}\noutputs: {x: '${{ u.arn }}'}", "Did you mean 'IAMUser/u'?"),
+        ("- {kind: IAMUser, name: u, path: '${{ vars.path }}'}", "var.NAME"),
+        ("- {kind: IAMUser, name: u, path: '${{ path }}'}", "var.NAME"),
+        ("- {kind: IAMPolicy, name: p, policy_document: policy.json}", "!file PATH"),
+        ("- kind: IAMUser\n  name: u\n  kind: IAMUser\n  name: v", "start a new item"),
+        ("- kind: IAMUser\n  name: *", "starts with *"),
+        ("- {kind: DNSRecord, name: a.example.com, zone: Z123456789, alias: api}", "/A: alias: no task is called"),
+        (
+            "- {kind: VCP, name: v}\n- {kind: RouteTable, name: t, vpc: v}\noutputs: {x: '${{ VPC/v.id }}'}",
+            "Did you mean 'VPC'?",
+        ),
+    ],
+)
+def test_a_common_slip_gets_one_error_that_shows_the_way_on(write, tasks, words):
+    (problem,) = problems(write(f"name: a\ntasks:\n{tasks}"))
+    assert words in str(problem)
+
+
 def test_variables_that_double_are_refused(write):
     doubling = "\n".join(f"  v{n + 1}: ${{{{ var.v{n} }}}}${{{{ var.v{n} }}}}" for n in range(45))
     (problem,) = problems(write(f"name: a\nvariables:\n  v0: xxxxxxxx\n{doubling}\noutputs:\n  x: ${{{{ var.v45 }}}}"))
