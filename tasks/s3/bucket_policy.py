@@ -1,7 +1,7 @@
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Annotated, Any, Self
 
-from reconciler.engine import Binding, Changes, Graph, Json, Link, Problem, Required, To, in_parallel, model
+from reconciler.engine import Binding, Changes, Graph, Json, Link, Problem, Required, To, in_parallel, is_known, model
 from reconciler.engine.references import texts
 from reconciler.errors import raise_any
 from reconciler.targets.aws import AwsCloud
@@ -66,7 +66,8 @@ class S3BucketPolicy(AwsTask):
         return cls.live(name="policy", bucket=bucket, policy_document=decoded_json(text)) if text else None
 
     def find(self, cloud: AwsCloud) -> Self | None:
-        return self._of(cloud, str(self.bucket)) if S3Bucket.look(cloud, str(self.bucket)) else None
+        bucket = is_known(self.bucket) and S3Bucket.look(cloud, str(self.bucket))
+        return self._of(cloud, bucket.name) if bucket else None
 
     def check_changes(self, actual: Self | None, changes: Changes) -> None:
         raise_any(self._size_problems(declared=False))

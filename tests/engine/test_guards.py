@@ -151,3 +151,9 @@ def test_what_is_listed_but_may_not_be_read_keeps_its_arn(aws, run, apply):
 @pytest.mark.parametrize("fields", [{"lifecycle": "Ignore"}, ABSENT])
 def test_a_default_that_would_have_no_effect_is_an_error(run, fields):
     assert "cannot have a default" in run([role("web")], "validate", defaults={"IAMRole": fields}).expect(1).err
+
+
+def test_a_policy_whose_bucket_is_gone_is_gone_too(run):
+    tasks = [BUCKET | ABSENT, {"kind": "S3BucketPolicy", "name": "p", "bucket": "data"} | ABSENT]
+    run(tasks, "diff").expect(0)
+    run(tasks, "delete", "--yes").expect(0)
