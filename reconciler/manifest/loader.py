@@ -25,10 +25,12 @@ SECTIONS = ("variables", *(name for name in Deployment.fields() if name not in L
 _MERGED = ("variables", "tags", "defaults", "outputs", "secrets", "lifecycle_overrides")
 
 
-def load(*paths: Location, variables: Mapping[str, Any] = {}, var_files: Iterable[Location] = ()) -> Deployment:
+def load(
+    *paths: Location, variables: Mapping[str, Any] = {}, var_files: Location | Iterable[Location] = ()
+) -> Deployment:
     """The deployment in some manifests, folders of them, and Python files."""
     given: dict[str, Any] = {}
-    var_paths = list(map(FilePath, var_files))
+    var_paths = list(map(FilePath, [var_files] if isinstance(var_files, str | os.PathLike) else var_files))
     for file in var_paths:
         text = read_text(file)
         try:
@@ -63,6 +65,8 @@ class _Loader:
         for document in self._documents([file for file in files if file.suffix != ".py"]):
             for part, content in enumerate(document.parts):
                 self._add(content, Origin(document, part, ()))
+        if not (self.origins or any(file.suffix == ".py" for file in files)):
+            raise_any(Problem("holds no manifest", "Give it a `name` and `tasks`.", file=str(file)) for file in files)
         declared = self.settings.pop("variables", {})
         variables = Variables(declared, self.given)
         raise_any(self.origins["variables", str(each.path[1])].place(each) for each in variables.declaration_problems())

@@ -26,6 +26,17 @@ def problems(*paths, **options):
     return caught.value.problems
 
 
+@pytest.mark.parametrize("text", ["", "# to do\n"])
+def test_an_empty_manifest_is_named(write, text):
+    (found,) = problems(path := write(text))
+    assert (found.file, found.message) == (str(path), "holds no manifest")
+
+
+def test_one_var_file_needs_no_list(write):
+    manifest = write("{name: '${{ var.name }}', variables: {name: shop}}")
+    assert load(manifest, var_files=str(write("name: staging", "vars.yaml"))).name == "staging"
+
+
 def test_every_error_comes_at_once_with_its_line_and_a_suggestion(write):
     found = problems(
         write(f"""
