@@ -22,9 +22,9 @@ class Contending(AwsTask):
         fates = {action.actual.identity(): action for action in actions if action.actual}
         waits: dict[str, set[str]] = defaultdict(set)
         for action in (action for action in actions if action.writes):
-            for live in cloud.all(cls):
-                fate = fates.get(live.identity())
-                if fate is action or (fate and fate.deletes) or not (what := action.subject.contested(live)):
+            for live in filter(action.subject.contested, cloud.all(cls)):
+                fate, what = fates.get(live.identity()), action.subject.contested(live)
+                if fate is action or (fate and fate.deletes):
                     continue
                 if fate and not action.subject.contested(fate.subject):
                     waits[action.id].add(fate.id)
