@@ -11,6 +11,7 @@ from reconciler.targets.terraform import Block, Expression
 from reconciler.tasks.cloudformation.source import Source, https_url
 from reconciler.tasks.cloudformation.stack import Stack
 
+_UPLOAD = "large template"
 _ONLY_ON_CREATE = ["disable_rollback", "on_failure", "timeout_in_minutes"]
 
 
@@ -41,7 +42,7 @@ def _upload(stack: Stack, source: Source) -> Block:
         "region": source.s3_region or stack.region,
         "lifecycle": {"prevent_destroy": False},  # each change of the template replaces it
     }
-    return Block("aws_s3_object", body, "template")
+    return Block("aws_s3_object", body, _UPLOAD)
 
 
 @terraform.render.register
@@ -52,7 +53,7 @@ def _(task: Stack, module: Any) -> Iterator[Block]:
         template = {"template_url": _url(stack, source, module.graph)}
     elif source.is_large:
         yield _upload(stack, source)
-        upload = module.address(stack, "aws_s3_object", "template")
+        upload = module.address(stack, "aws_s3_object", _UPLOAD)
         parts = f"{upload}.region, {module.current('aws_partition', 'dns_suffix')}, {upload}.bucket, {upload}.key"
         template = {"template_url": Expression(f'format("https://s3.%s.%s/%s/%s", {parts})')}
     else:

@@ -53,7 +53,7 @@ def _group_blocks(group: SecurityGroup, module: Terraform) -> Iterator[Block]:
         items = live.live_rules if isinstance(live, SecurityGroup) else {}
         for each in ALLOW_ALL:
             if each in items if items and not group.default_egress else each in group.allow_all(module.graph):
-                yield _block(group.id, each, None, items.get(each), f"default-egress-{each.peer_kind}")
+                yield _block(group.id, each, None, items.get(each), f"default egress {each.peer_kind}")
 
 
 def _properties(permission: Permission) -> dict[str, Any]:

@@ -39,6 +39,20 @@ def test_identifiers_are_valid_and_never_collide(names):
         assert len({each for each in map(identifier, tasks) if re.fullmatch(valid, each)}) == len(tasks)
 
 
+def test_a_tasks_further_resources_leave_other_tasks_addresses_free(tmp_path):
+    large = {"Metadata": {"Padding": "x" * 52_000}, "Resources": {"Jobs": {"Type": "AWS::SQS::Queue"}}}
+    rule = {"security_group": "app", "egress": True, "protocol": "tcp", "from_port": 1, "to_port": 1, "cidr": "::/0"}
+    tasks = [
+        {"kind": "Stack", "name": "app", "template": large, "template_bucket": "app"},
+        {"kind": "S3Object", "name": "template", "bucket": "arn:aws:s3:::app", "content": "x"},
+        {"kind": "SecurityGroup", "name": "app", "vpc": "vpc-0123456789abcdef0", "default_egress": True},
+        {"kind": "SecurityGroupRule", "name": "default-egress-ipv4", **rule},
+    ]
+    resources = emitted(tmp_path, "terraform", tasks)["resource"]
+    assert list(resources["aws_s3_object"]) == ["app_template", "app_large_template__5cbee1af"]
+    assert list(resources["aws_vpc_security_group_egress_rule"]) == ["app_default_egress_ipv4__ffff2bd9", "app_default-egress-ipv4"]
+
+
 @pytest.mark.parametrize("target", ["terraform", "cloudformation"])
 def test_output_does_not_depend_on_the_order_of_tasks(tmp_path, target):
     tasks = [

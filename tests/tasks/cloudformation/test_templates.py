@@ -207,7 +207,8 @@ def test_terraform_gets_escaped_text_an_upload_for_a_large_template_and_no_secre
     text = (render(stacks, "terraform", stack(template="app.yaml"), large) / "main.tf.json").read_text()
     module = json.loads(text)
     assert module["resource"]["aws_cloudformation_stack"]["app"]["template_body"] == YAML.replace("${", "$${")
-    assert "aws_s3_object.large_template.key" in module["resource"]["aws_cloudformation_stack"]["large"]["template_url"]
+    (upload,) = module["resource"]["aws_s3_object"]
+    assert f"aws_s3_object.{upload}.key" in module["resource"]["aws_cloudformation_stack"]["large"]["template_url"]
     assert module["output"]["arn"]["value"] == '${aws_cloudformation_stack.app.outputs["Arn"]}'
     assert "a-password" not in text
 
