@@ -19,7 +19,7 @@ from reconciler.engine.spec import Options, Spec
 from reconciler.engine.structure import from_mapping, structure
 from reconciler.engine.task import REGION, Lifecycle, Origin
 from reconciler.errors import Problem, ReconError, raise_any
-from reconciler.files import write_text
+from reconciler.files import remove, write_text
 from reconciler.targets.aws import AwsProvider, AwsSettings
 from reconciler.targets.consul import ConsulProvider, ConsulSettings
 
@@ -138,7 +138,11 @@ class Deployment(Model):
         target_type, graph = target_named(target), self.graph()
         if imports and not target_type.takes_over:
             raise ReconError(f"the {target} target cannot import", remedy="Use --imports with --target=terraform.")
-        files = target_type(graph, _existing(graph) if imports else None).files()
+        writer = target_type(graph, _existing(graph) if imports else None)
+        files = writer.files()
+        for path in writer.earlier_files(Path(folder)):
+            if path.name not in files:
+                remove(path)
         for name, text in files.items():
             write_text(Path(folder, name), text)
         return [Path(folder, name) for name in files]

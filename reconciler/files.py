@@ -35,3 +35,10 @@ def write_text(path: Path, text: str, mode: int = 0o666) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise ReconError(Problem(f"cannot be written: {error.strerror}", file=str(path))) from None
+
+
+def remove(path: Path) -> None:
+    try:
+        path.unlink(missing_ok=True)
+    except OSError as error:
+        raise ReconError(Problem(f"cannot be removed: {error.strerror}", file=str(path))) from None

@@ -2,7 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from reconciler.engine.cloud import Memo
@@ -40,6 +41,10 @@ class FileTarget:
     def files(self) -> Mapping[str, str]:
         """The text of each file, by its path within the output folder."""
         raise NotImplementedError
+
+    def earlier_files(self, folder: Path) -> Iterable[Path]:
+        """What this deployment wrote into the folder before. Those that are not written again are removed, in order."""
+        return ()
 
     def tasks(self) -> Iterator[Task]:
         """The tasks to create, by id, with their defaults and marks. They hold references: see `references.parse`."""

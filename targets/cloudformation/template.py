@@ -3,8 +3,9 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from reconciler.engine.graph import Graph, find_cycle
@@ -16,6 +17,7 @@ from reconciler.targets.cloudformation.resources import Cfn, description, logica
 
 _PSEUDO_PARAMETERS = {"account_id": "AWS::AccountId", "region": "AWS::Region", "partition": "AWS::Partition"}
 _SECTION_LIMITS = {"Parameters": 200, "Resources": 500, "Outputs": 200}
+_FILE = re.compile(r"template(\.[a-z]+(-[a-z]+)+-\d+)?\.json")
 _REGION = Reference("aws", "region")
 _SAFE_IN_JSON = {
     "AllowedPattern": r'[^"\\\x00-\x1f]*',
@@ -29,7 +31,7 @@ class CloudFormation(FileTarget):
     def __init__(self, graph: Graph, live: Mapping[str, Task] | None = None) -> None:
         super().__init__(graph, live)
         self.companions: dict[str, str] = {}
-        """Further files that a kind wants beside the template."""
+        """Further files that a kind wants beside the template, each named after its resource's logical id."""
         self._templates: dict[str | None, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
         self._region: str | None = None
         self._used: set[str] = set()
@@ -54,6 +56,18 @@ class CloudFormation(FileTarget):
             f"template{f'.{region}' if region else ''}.json": self._text(each) for region, each in templates.items()
         }
         return files | self.companions
+
+    def earlier_files(self, folder: Path) -> Iterator[Path]:
+        """A template is known by its description, and a companion by the resource that it is named after."""
+        paths = sorted([*folder.glob("*.json"), *folder.glob("*.yaml")])
+        for path in (each for each in paths if _FILE.fullmatch(each.name)):
+            try:
+                template = json.loads(path.read_bytes())
+            except (OSError, ValueError):
+                continue  # not ours to remove
+            if isinstance(template, dict) and template.get("Description") == description(self.graph.spec.name):
+                yield from (each for each in paths if each.stem in template.get("Resources", ()))
+                yield path
 
     def holds(self, task: Task | None) -> bool:
         """Whether the template that is being written creates this task."""

@@ -50,7 +50,10 @@ def test_a_tasks_further_resources_leave_other_tasks_addresses_free(tmp_path):
     ]
     resources = emitted(tmp_path, "terraform", tasks)["resource"]
     assert list(resources["aws_s3_object"]) == ["app_template", "app_large_template__5cbee1af"]
-    assert list(resources["aws_vpc_security_group_egress_rule"]) == ["app_default_egress_ipv4__ffff2bd9", "app_default-egress-ipv4"]
+    assert list(resources["aws_vpc_security_group_egress_rule"]) == [
+        "app_default_egress_ipv4__ffff2bd9",
+        "app_default-egress-ipv4",
+    ]
 
 
 @pytest.mark.parametrize("target", ["terraform", "cloudformation"])

@@ -106,3 +106,19 @@ def test_templates_that_need_each_other_are_refused(tmp_path):
     tasks = [*TASKS, queue("jobs", region=AWAY, tags={"peer": "${{ VPC/near.id }}"})]
     with pytest.raises(ReconError, match=r"need each other's outputs.*VPC/near.id"):
         written(tmp_path, "cloudformation", tasks)
+
+
+def test_the_files_of_a_dropped_region_or_stack_are_removed_and_no_others(tmp_path):
+    nested = {"kind": "Stack", "name": "app", "template": {"Resources": {"Jobs": {"Type": "AWS::SQS::Queue"}}}}
+    out = tmp_path / "out"
+    assert len(written(tmp_path, "cloudformation", [*TASKS, nested])) == 3
+    others = {
+        "template.packaged.json": (out / "template.json").read_text(),
+        "template.us-west-2.json": json.dumps({"Description": "Written by recon from the deployment other"}),
+        "template.us-east-2.json": "not JSON",
+    }
+    for name, text in others.items():
+        (out / name).write_text(text)
+
+    written(tmp_path, "cloudformation", [NEAR])
+    assert {path.name for path in out.iterdir()} == {"template.json", *others}
