@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from reconciler.targets.aws.client import Client
 
 MAX_TAGS = 50
+_PLAIN_TAGS = {"iam": "IAM", "s3": "S3", "elbv2": "Elastic Load Balancing"}
+_PLAIN = re.compile(r"[\w .:/=+@-]*")
 
 
 class Permissions(NamedTuple):
@@ -128,6 +130,9 @@ class Tagged(AwsTask):
                 yield Problem("a tag's key must be 1 to 128 characters, with no reference", path=("tags", key))
             elif len(value) > 256 and not has_references(value):
                 yield Problem("a tag's value must be at most 256 characters", path=("tags", key))
+            elif self.service in _PLAIN_TAGS and not (has_references(value) or _PLAIN.fullmatch(key + value)):
+                message = f"{_PLAIN_TAGS[self.service]} allows only letters, digits, spaces and _.:/=+-@ in a tag"
+                yield Problem(message, path=("tags", key))
 
     def mark_as(self, mark: Mark) -> Mark:
         return mark._replace(tag_keys=key_digests(self.tags or ()))

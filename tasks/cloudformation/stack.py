@@ -160,6 +160,11 @@ class Stack(Tagged):
         for name in self.given.keys() & set(self.keep_parameters or ()):
             yield Problem("is also in keep_parameters", "Keep one of them.", ("parameters", name))
 
+    def tag_problems(self) -> Iterator[Problem]:
+        yield from super().tag_problems()
+        for key in (key for key, value in (self.tags or {}).items() if not value):
+            yield Problem("CloudFormation allows no empty value in a stack's tag", path=("tags", key))
+
     def prepared(self, spec: Spec) -> Self:
         task = super().prepared(spec).replaced(parameters=self.parameters and self.given)
         if self.template is None or self.state == "absent":

@@ -1,6 +1,5 @@
 """What IAM's entities share."""
 
-import re
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
@@ -11,7 +10,6 @@ from reconciler.engine import (
     Output,
     Outputs,
     Problem,
-    has_references,
     in_parallel,
     matches,
     model,
@@ -45,9 +43,6 @@ class IamTagged(Tagged):
         yield from super().tag_problems()
         if len({key.lower() for key in self.tags or ()}) < len(self.tags or ()):
             yield Problem("has two keys that differ only in case, which IAM takes for one", path=("tags",))
-        for key, value in (self.tags or {}).items():
-            if not has_references(value) and not re.fullmatch(r"[\w .:/=+@-]*", key + value):
-                yield Problem("IAM allows only letters, digits, spaces and _.:/=+-@ in a tag", path=("tags", key))
 
     def create_call(self, cloud: AwsCloud) -> Any:
         return self.api(cloud).named_create(f"create_{self.noun}", **self.request(), Tags=tag_list(self.all_tags()))
