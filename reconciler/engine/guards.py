@@ -48,7 +48,7 @@ class Guards:
         yield from (problem for found in in_parallel(self._objections, deletions) for problem in found)
         yield from (*self._still_used(deletions), *self._still_wanted(deletions))
         yield from (*self._in_the_way(actions), *self._read_only_users(declared, deletions), *self._unseen(declared))
-        yield from (*self._contested(declared), *self._too_many(actions))
+        yield from (*self._contested(declared), *self._copied(actions), *self._too_many(actions))
 
     def _objections(self, action: Action) -> list[Problem]:
         actual = action.actual
@@ -96,6 +96,20 @@ class Guards:
         for one, other in (pair for group in finders.values() for pair in combinations(group, 2)):
             if one.deletes != other.deletes or (not one.deletes and self._keeps(one) and self._keeps(other)):
                 yield located(other.subject, Problem(f"describes the same thing as {one.id}", "Keep one of them."))
+
+    def _copied(self, actions: list[Action]) -> Iterator[Problem]:
+        """A console's copy takes the mark along, and cannot be told from what recon made."""
+        bearers: dict[object, list[Action]] = defaultdict(list)
+        for action in actions:
+            mark = action.actual.mark if action.actual and action.actual.markable else None
+            if mark and mark.task and mark.owner == self.run.graph.spec.name:
+                bearers[type(action.subject), action.region, mark.task].append(action)
+        for group in bearers.values():
+            things = sorted({str(action.actual.identity()) for action in group if action.actual})
+            doomed = next((action for action in group if action.deletes and not action.wanted), None)
+            if doomed and len(things) > 1:
+                remedy = "Take the recon: marks off the copies, or delete those by hand."
+                yield Problem(f"is the mark of {len(things)} things: {', '.join(things)}", remedy, task=doomed.id)
 
     def _keeps(self, action: Action) -> bool:
         return action.subject.is_wanted and not self.options.destroy

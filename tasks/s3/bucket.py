@@ -147,8 +147,9 @@ class S3Bucket(Discovered):
     def find(self, cloud: AwsCloud) -> Self | None:
         try:
             return super().find(cloud)
-        except NameTaken:
+        except NameTaken as error:
             if self.writes and (self.state == "absent" or cloud.run.options.destroy):
+                cloud.run.warn(f"is left alone: {error.problems[0].message}")
                 return None
             if self.writes:
                 raise

@@ -157,3 +157,19 @@ def test_a_policy_whose_bucket_is_gone_is_gone_too(run):
     tasks = [BUCKET | ABSENT, {"kind": "S3BucketPolicy", "name": "p", "bucket": "data"} | ABSENT]
     run(tasks, "diff").expect(0)
     run(tasks, "delete", "--yes").expect(0)
+
+
+def test_a_copy_of_our_mark_is_never_pruned_with_the_original(aws, apply, refusal):
+    ec2, data = aws.client("ec2"), volume(force_destroy=True)
+    apply([VPC, data])
+    tags = [{"ResourceType": "volume", "Tags": ec2.describe_volumes()["Volumes"][0]["Tags"]}]
+    copy = ec2.create_volume(AvailabilityZone="us-east-1a", Size=10, TagSpecifications=tags)["VolumeId"]
+    for tasks in [VPC], [VPC, data | {"existing_id": copy}]:
+        error = refusal(tasks, "update", "--prune")
+        assert "EBSVolume/data" in error and copy in error
+    assert copy in refusal([VPC], "delete")
+
+
+def test_delete_says_that_a_bucket_stays_in_another_region(run, apply):
+    apply([BUCKET], region="eu-west-1")
+    assert "is left alone: the bucket data" in run([BUCKET], "delete", "--yes").expect(0).err
