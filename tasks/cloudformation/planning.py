@@ -71,6 +71,23 @@ def _attributes_in_use(cloud: AwsCloud) -> dict[str, set[str]]:
     return cloud.shared("attributes in use", collect)
 
 
+def check_prune(live: Deployed) -> None:
+    """A forgotten file must not cost a database. CloudFormation itself refuses to delete a bucket that has objects."""
+    if live.status in (statuses.SHELL, statuses.EMPTIED):
+        return
+    remedy = "If that is meant, declare it with `state: absent`."
+    if not live.body.is_readable:
+        raise ReconError("would be pruned, and its template cannot be read to see if it holds data", remedy=remedy)
+    lost = [
+        name
+        for name, resource in live.body.resources.items()
+        if live.body.resource_types[name] in HOLDS_DATA - {"AWS::S3::Bucket"}
+        and resource.get("DeletionPolicy") not in ("Retain", "RetainExceptOnCreate", "Snapshot")
+    ]
+    if lost:
+        raise ReconError(f"would be pruned, and with it the data in {', '.join(sorted(lost))}", remedy=remedy)
+
+
 def review(cloud: AwsCloud, actions: Sequence[Action]) -> list[Problem]:
     """CloudFormation's own check of each new template, so that it stops the plan and not the apply half way."""
 

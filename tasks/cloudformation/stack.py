@@ -338,6 +338,8 @@ class Stack(Tagged):
             is_updatable = self.deployed.status in statuses.UPDATABLE
             remedy += ", or apply `enable_termination_protection: false`." if is_updatable else "."
             raise ReconError("has termination protection, and would be deleted", remedy=remedy)
+        if self.task_id not in cloud.graph.tasks and not cloud.run.options.destroy:
+            planning.check_prune(self.deployed)
 
     @classmethod
     def sequence(cls, actions: Sequence[Action]) -> Iterable[tuple[Action, Action]]:

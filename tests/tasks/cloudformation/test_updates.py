@@ -242,6 +242,21 @@ def test_an_importer_is_made_after_its_exporter_and_pruned_before_it(stacks):
     assert "failed: Stack/a" in out and "skipped: Stack/b" in out
 
 
+def test_a_stack_that_would_take_data_along_is_deleted_only_by_name(stacks):
+    def with_logs(name, **policy):
+        logs = {"Type": "AWS::Logs::LogGroup", "Properties": {"LogGroupName": name}, **policy}
+        return stack(name, template={"Resources": {"Audit": logs}})
+
+    stacks.apply(stack(), with_logs("lost"), with_logs("kept", DeletionPolicy="Retain", UpdateReplacePolicy="Retain"))
+
+    error = stacks.apply(stack(), options=["--prune"], code=1).err
+    assert "Stack/lost: would be pruned, and with it the data in Audit" in error and "Stack/kept" not in error
+    assert stacks.wire.writes == []
+
+    stacks.apply(stack(), {"kind": "Stack", "name": "lost", "state": "absent"}, options=["--prune"])
+    assert stacks.names() == ["app"]
+
+
 def test_termination_protection_is_on_off_or_unmanaged_and_never_lifted_to_delete(stacks):
     stacks.apply(stack(enable_termination_protection=True))
     stacks.diff(stack())
