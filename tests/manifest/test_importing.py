@@ -84,7 +84,7 @@ def test_one_vpc_with_things_that_have_no_name_or_the_same_one(aws, recon, tmp_p
     recon("diff", "-f", tmp_path).expect(0)
 
 
-def test_of_two_groups_with_one_name_one_is_imported_with_all_its_rules(aws, recon):
+def test_two_groups_with_one_name_are_each_imported_with_their_rules(aws, recon):
     ec2 = aws.client("ec2")
     vpcs = [ec2.create_vpc(CidrBlock=f"10.{n}.0.0/16")["Vpc"]["VpcId"] for n in range(2)]
     groups = [ec2.create_security_group(GroupName="web", Description="Web", VpcId=vpc)["GroupId"] for vpc in vpcs]
@@ -94,9 +94,23 @@ def test_of_two_groups_with_one_name_one_is_imported_with_all_its_rules(aws, rec
 
     result = recon("import", "--kind=SecurityGroup")
 
-    assert ids(result) == ["SecurityGroup/web", "SecurityGroupRule/tcp-22-from-0.0.0.0_0"]
+    rule = "SecurityGroupRule/tcp-22-from-0.0.0.0_0"
+    assert ids(result) == [each for vpc in sorted(vpcs) for each in (f"SecurityGroup/web-{vpc}", rule)]
+
+
+def test_of_two_event_rules_with_one_name_one_is_imported_with_its_targets(aws, recon):
+    events = aws.client("events")
+    for bus in ("orders", "returns"):
+        events.create_event_bus(Name=bus)
+        events.put_rule(Name="audit", EventBusName=bus, EventPattern='{"source": ["shop"]}')
+        target = {"Id": "queue", "Arn": "arn:aws:sqs:us-east-1:123456789012:audit"}
+        events.put_targets(Rule="audit", EventBusName=bus, Targets=[target])
+
+    result = recon("import", "--kind=EventBridgeRule")
+
+    assert ids(result) == ["EventBridgeRule/audit", "EventBridgeTarget/queue"]
     (line,) = (line for line in result.err.splitlines() if "cannot say" in line)
-    assert "same name" in line and all(group in line for group in groups)
+    assert "same name" in line and "orders" in line and "returns" in line
 
 
 def test_a_stacks_queue_is_skipped_whatever_the_host_in_its_url(aws, recon):
