@@ -3,7 +3,6 @@
 import pytest
 
 from support.compute import NETWORK, instance, volume
-from support.contract import write_manifest
 from support.policies import allow, policy, role, role_policy
 
 WARN = "WarnIfInsufficientAccess"
@@ -17,15 +16,6 @@ RECORD = {"kind": "DNSRecord", "name": "a.example.com", "zone": "example.com", "
 PROFILE = {"kind": "IAMInstanceProfile", "name": "i", "role": "web"}
 INLINE = role_policy("web", "p", policy_document=allow())
 ABSENT = {"state": "absent"}
-
-
-@pytest.fixture
-def run(aws, recon, tmp_path):
-    def run(tasks, *arguments, **settings):
-        aws.wire.clear()
-        return recon(*arguments, "-f", write_manifest(tmp_path, tasks, **settings))
-
-    return run
 
 
 @pytest.fixture

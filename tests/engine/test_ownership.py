@@ -2,20 +2,10 @@ import json
 
 import pytest
 
-from support.contract import write_manifest
 from support.inventory import account_contents
 from support.policies import allow, policy, role, role_policy, trust
 
 ADMIN = "arn:aws:iam::aws:policy/AdministratorAccess"
-
-
-@pytest.fixture
-def run(aws, recon, tmp_path):
-    def run(tasks, *arguments, **settings):
-        aws.wire.clear()
-        return recon(*arguments, "-f", write_manifest(tmp_path, tasks, **settings))
-
-    return run
 
 
 def by_hand(aws, name, **tags):
