@@ -1,7 +1,7 @@
 """The validated tasks of a deployment, and the order among them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple, TypeVar
 
@@ -99,7 +99,7 @@ class Graph:
 
     def closure(self, task_ids: Iterable[str]) -> set[str]:
         """These tasks and all that they depend on."""
-        return _reached(self.needs, task_ids)
+        return reachable(task_ids, self.needs.__getitem__)
 
     def dependents(self, task_ids: Iterable[str]) -> set[str]:
         """These tasks and all that depend on them."""
@@ -107,14 +107,15 @@ class Graph:
         for task_id, needed in self.needs.items():
             for each in needed:
                 needed_by[each].add(task_id)
-        return _reached(needed_by, task_ids)
+        return reachable(task_ids, needed_by.__getitem__)
 
 
-def _reached(edges: Mapping[str, set[str]], starts: Iterable[str]) -> set[str]:
+def reachable(starts: Iterable[_N], neighbours: Callable[[_N], Iterable[_N]]) -> set[_N]:
+    """These nodes, and all that a path leads to from them."""
     found = set(starts)
     pending = list(found)
     while pending:
-        new = edges[pending.pop()] - found
+        new = set(neighbours(pending.pop())) - found
         found |= new
         pending += new
     return found

@@ -1,11 +1,12 @@
 """Which live things an import takes, read through the kinds' own reads."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from reconciler.engine import Denied, Task, in_parallel
+from reconciler.engine.graph import reachable
 from reconciler.engine.registry import all_kinds, kind_named
 from reconciler.engine.removal import live_links
 from reconciler.engine.run import Run
@@ -112,19 +113,10 @@ class Survey:
         for thing in self.things:
             for target in self._targets(thing):
                 users[target].append(thing)
-        inside = _reachable({vpc}, lambda thing: users[thing])
-        return _reachable(
+        inside = reachable({vpc}, lambda thing: users[thing])
+        return reachable(
             inside, lambda thing: (t for t in self._targets(thing) if t.regional and type(t) is not type(vpc))
         )
-
-
-def _reachable(start: set[Task], neighbours: Callable[[Task], Iterable[Task]]) -> set[Task]:
-    found, pending = set(start), list(start)
-    while pending:
-        new = set(neighbours(pending.pop())) - found
-        found |= new
-        pending += new
-    return found
 
 
 def _depth(kind: type[Task]) -> int:
