@@ -105,9 +105,10 @@ class Guards:
             if mark and mark.task and mark.owner == self.run.graph.spec.name:
                 bearers[type(action.subject), action.region, mark.task].append(action)
         for group in bearers.values():
+            if not (doomed := next((action for action in group if action.deletes and not action.wanted), None)):
+                continue
             things = sorted({str(action.actual.identity()) for action in group if action.actual})
-            doomed = next((action for action in group if action.deletes and not action.wanted), None)
-            if doomed and len(things) > 1:
+            if len(things) > 1:
                 remedy = "Take the recon: marks off the copies, or delete those by hand."
                 yield Problem(f"is the mark of {len(things)} things: {', '.join(things)}", remedy, task=doomed.id)
 
